@@ -1,16 +1,185 @@
-"""Read catalog files."""
+"""Gather tools from files, folders and Python modules into one catalog."""
 
-import gzip
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import orjson
+from toolsift.catalog.files import SUFFIXES, read_documents, suffix
+from toolsift.catalog.names import unique_names
+from toolsift.catalog.spec import parse_tool
+from toolsift.errors import CatalogError
+
+logger = logging.getLogger("toolsift")
+
+MODULE = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<attribute>[\w.]+)")
+# Keys under which requests, responses and saved listings keep their tools.
+WRAPPERS = ("tools", "functions", "functionDeclarations", "function_declarations", "result", "raw")
+MAX_WRAPPING = 8
+MAX_REPORTED = 10
+
+
+class Entry(NamedTuple):
+    tool: Any
+    place: str
+    name: str
+    group: str
+    renamable: bool = True
 
 
 def load_catalog(*sources: str | Path) -> list[Any]:
-    tools: list[Any] = []
-    for path in map(Path, sources):
-        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        lines = ".jsonl" in path.suffixes
-        tools += [orjson.loads(line) for line in data.splitlines() if line] if lines else orjson.loads(data)
-    return tools
+    """The tools in these files, folders and `module:attribute`s. Fetches nothing and starts no server."""
+    return [entry.tool for entry in settle_names(read_entries(*sources))]
+
+
+def read_entries(*sources: str | Path) -> list[Entry]:
+    entries: list[Entry] = []
+    files: dict[Path, bool] = {}  # whether the user named the file itself, and not just its folder
+    for source in dict.fromkeys(sources):
+        path = Path(os.path.expanduser(source))  # noqa: PTH111 - pathlib's raises on a name such as ~tools.json
+        if isinstance(source, str) and (target := MODULE.fullmatch(source)) and not os.path.lexists(path):
+            from toolsift.catalog.modules import import_tools
+
+            for index, tool in enumerate(import_tools(target["module"], target["attribute"])):
+                entries.append(entry_of(tool, f"{source}[{index}]", source, renamable=False))
+        elif source == "":  # as a path, it would be the whole working folder
+            raise CatalogError("The name of a catalog is empty.")
+        elif os.path.isdir(path):  # noqa: PTH112 - pathlib's raises on a name that is too long
+            files |= {file: False for file in _files_in(path) if file not in files}
+        else:
+            files[path] = True
+    return entries + _read_files(files)
+
+
+def entry_of(tool: Any, place: str, group: str, *, renamable: bool = True) -> Entry:
+    """Check one tool. A tool that is ours to rename also joins `group`, unless it names its own."""
+    try:
+        spec = parse_tool(tool)
+    except CatalogError as error:
+        raise CatalogError(f"{place}: {error}") from error
+    if renamable and not spec.group:
+        tool["group"] = group
+    return Entry(tool, place, spec.name, spec.group or group, renamable)
+
+
+def settle_names(entries: list[Entry]) -> list[Entry]:
+    """Make the names unique and portable. One name twice in a group is a mistake that no renaming mends."""
+    seen: dict[tuple[str | None, str], Entry] = {}
+    for entry in entries:
+        first = seen.setdefault((entry.group if entry.renamable else None, entry.name), entry)
+        if first is not entry:
+            raise CatalogError(
+                f"Two tools are named {entry.name!r}: {first.place} and {entry.place}. Rename or remove one."
+            )
+    pairs = [(entry.group, entry.name) for entry in entries if entry.renamable]
+    names = iter(unique_names(pairs, reserved=[entry.name for entry in entries if not entry.renamable]))
+    return [_renamed(entry, next(names)) if entry.renamable else entry for entry in entries]
+
+
+def _renamed(entry: Entry, name: str) -> Entry:
+    if name == entry.name:
+        return entry
+    tool = entry.tool
+    holder = next(part for part in (tool.get("function"), tool.get("custom"), tool) if isinstance(part, dict))
+    holder["name"] = name
+    tool.setdefault("original_name", entry.name)
+    return entry._replace(name=name)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    def fail(error: OSError) -> None:
+        raise CatalogError(f"Cannot read {error.filename}: {error.strerror}") from error
+
+    files = []
+    for parent, folders, names in os.walk(folder, onerror=fail):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += [Path(parent, name) for name in names if name[0] != "." and suffix(Path(name)) in SUFFIXES]
+    if not files:
+        raise CatalogError(f"{folder} holds no JSON, JSON lines or YAML file.")
+    return sorted(files)
+
+
+def _read_files(files: dict[Path, bool]) -> list[Entry]:
+    paths = {os.path.realpath(path): path for path in files}
+    found: dict[str, tuple[list[Entry], list[str]]] = {}
+    parts: set[str] = set()  # files that an OpenAPI description takes `$ref`s from
+    for (key, path), group in zip(paths.items(), _groups(list(paths.values())), strict=True):
+        entries, problems = found[key] = [], []
+        for place, tool, own_group in _tools_in(path, parts, named=files[path]):
+            try:
+                if not isinstance(tool, dict):
+                    raise CatalogError(f"{place}: expected a tool, not {tool!r:.40}.")
+                entries.append(entry_of(tool, place, own_group or group))
+            except CatalogError as error:
+                problems.append(str(error))
+                if len(problems) > MAX_REPORTED:
+                    break
+    kept = [result for key, result in found.items() if files[paths[key]] or key not in parts]
+    if problems := [problem for _, problems in kept for problem in problems]:
+        more = ["...and more."] if len(problems) > MAX_REPORTED else []
+        raise CatalogError("\n".join(problems[:MAX_REPORTED] + more))
+    return [entry for entries, _ in kept for entry in entries]
+
+
+def _groups(paths: list[Path]) -> list[str]:
+    """Each file's name, with as much of its path as tells it from the others."""
+    spellings = [_spellings(Path(os.path.normpath(path.absolute()))) for path in paths]
+    uses = Counter(spelling for options in spellings for spelling in options)
+    return [next((name for name in options if uses[name] == 1), options[-1]) for options in spellings]
+
+
+def _spellings(path: Path) -> list[str]:
+    stem = Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+    return list(dict.fromkeys([stem, f"{path.parent.name}/{stem}", path.name, str(path)]))
+
+
+def _tools_in(path: Path, parts: set[str], *, named: bool) -> Iterator[tuple[str, Any, str | None]]:
+    """(place, tool, the group that the file gives it) for everything in the file that should be a tool."""
+    empty = True
+    for place, document in read_documents(path):
+        empty = False
+        keys = document.keys() if isinstance(document, dict) and "name" not in document else set()
+        if keys & {"openapi", "swagger"}:
+            from toolsift.catalog.openapi import operations
+
+            yield from ((where, tool, None) for where, tool in operations(document, path, parts))
+        elif keys & {"mcpServers", "servers", "mcp"} and not keys & set(WRAPPERS):
+            message = f"{path} is an MCP config. Its servers start only if you name it with --mcp-config."
+            if named:
+                raise CatalogError(message)
+            logger.warning(message)
+        else:
+            yield from _unwrap(document, place, "", None, MAX_WRAPPING)
+    if empty:
+        raise CatalogError(f"{path} is empty.")
+
+
+def _unwrap(
+    value: Any, place: str, at: str, group: str | None, depth: int
+) -> Iterator[tuple[str, Any, str | None]]:
+    if depth and isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _unwrap(item, place, f"{at}[{index}]", group, depth - 1)
+    elif depth and (keys := _wrapper_keys(value)):
+        # An OpenAI namespace, or a listing that says which server it is from.
+        own = value.get("group") or value.get("name")
+        for key in keys:
+            inner = f"{at}.{key}" if at else key
+            yield from _unwrap(value[key], place, inner, own if isinstance(own, str) else group, depth - 1)
+    else:
+        yield f"{place}, {at}" if at else place, value, group
+
+
+def _wrapper_keys(value: Any) -> list[str]:
+    if not isinstance(value, dict) or not value.keys().isdisjoint(
+        ("parameters", "input_schema", "inputSchema")
+    ):
+        return []
+    return [
+        key
+        for key in WRAPPERS
+        if isinstance(value.get(key), dict | list) and (key == "tools" or "name" not in value)
+    ]
