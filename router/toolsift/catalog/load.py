@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from toolsift.catalog.files import SUFFIXES, read_documents, suffix
+from toolsift.catalog.files import LINES, SUFFIXES, read_documents, suffix
 from toolsift.catalog.names import unique_names
-from toolsift.catalog.spec import parse_tool
+from toolsift.catalog.spec import builtin_name, parse_tool
 from toolsift.errors import CatalogError
 
 logger = logging.getLogger("toolsift")
@@ -18,6 +18,8 @@ logger = logging.getLogger("toolsift")
 MODULE = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<attribute>[\w.]+)")
 # Keys under which requests, responses and saved listings keep their tools.
 WRAPPERS = ("tools", "functions", "functionDeclarations", "function_declarations", "result", "raw")
+ENVELOPES = ("function", "custom", "toolSpec")
+SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema"}
 MAX_WRAPPING = 8
 MAX_REPORTED = 10
 
@@ -25,7 +27,8 @@ MAX_REPORTED = 10
 class Entry(NamedTuple):
     tool: Any
     place: str
-    name: str
+    name: str | None
+    """None for a provider's own tool, which passes through untouched."""
     group: str
     renamable: bool = True
 
@@ -45,6 +48,8 @@ def read_entries(*sources: str | Path) -> list[Entry]:
 
             for index, tool in enumerate(import_tools(target["module"], target["attribute"])):
                 entries.append(entry_of(tool, f"{source}[{index}]", source, renamable=False))
+        elif re.match(r"https?://", str(source)):
+            raise CatalogError("A catalog is not fetched from a URL. Download it, and name the file.")
         elif source == "":  # as a path, it would be the whole working folder
             raise CatalogError("The name of a catalog is empty.")
         elif os.path.isdir(path):  # noqa: PTH112 - pathlib's raises on a name that is too long
@@ -56,6 +61,14 @@ def read_entries(*sources: str | Path) -> list[Entry]:
 
 def entry_of(tool: Any, place: str, group: str, *, renamable: bool = True) -> Entry:
     """Check one tool. A tool that is ours to rename also joins `group`, unless it names its own."""
+    if kind := builtin_name(tool):
+        parts = [part for part in (tool, *tool.values()) if isinstance(part, dict)]
+        if any(part.keys() & {"description", *SCHEMA_KEYS} for part in parts) and kind != "tool_search":
+            raise CatalogError(
+                f"{place}: {tool.get('type', kind)!r} is not a kind of tool. "
+                'Give it a "name", and "type": "function" or no type.'
+            )
+        return Entry(tool, place, None, group, renamable=False)
     try:
         spec = parse_tool(tool)
     except CatalogError as error:
@@ -67,15 +80,15 @@ def entry_of(tool: Any, place: str, group: str, *, renamable: bool = True) -> En
 
 def settle_names(entries: list[Entry]) -> list[Entry]:
     """Make the names unique and portable. One name twice in a group is a mistake that no renaming mends."""
-    seen: dict[tuple[str | None, str], Entry] = {}
+    seen: dict[tuple[str | None, str | None], Entry] = {}
     for entry in entries:
         first = seen.setdefault((entry.group if entry.renamable else None, entry.name), entry)
-        if first is not entry:
+        if first is not entry and entry.name:
             raise CatalogError(
                 f"Two tools are named {entry.name!r}: {first.place} and {entry.place}. Rename or remove one."
             )
-    pairs = [(entry.group, entry.name) for entry in entries if entry.renamable]
-    names = iter(unique_names(pairs, reserved=[entry.name for entry in entries if not entry.renamable]))
+    pairs = [(entry.group, entry.name) for entry in entries if entry.name and entry.renamable]
+    names = iter(unique_names(pairs, [entry.name for entry in entries if entry.name and not entry.renamable]))
     return [_renamed(entry, next(names)) if entry.renamable else entry for entry in entries]
 
 
@@ -83,7 +96,7 @@ def _renamed(entry: Entry, name: str) -> Entry:
     if name == entry.name:
         return entry
     tool = entry.tool
-    holder = next(part for part in (tool.get("function"), tool.get("custom"), tool) if isinstance(part, dict))
+    holder = next((tool[key] for key in ENVELOPES if isinstance(tool.get(key), dict)), tool)
     holder["name"] = name
     tool.setdefault("original_name", entry.name)
     return entry._replace(name=name)
@@ -104,24 +117,33 @@ def _files_in(folder: Path) -> list[Path]:
 
 def _read_files(files: dict[Path, bool]) -> list[Entry]:
     paths = {os.path.realpath(path): path for path in files}
-    found: dict[str, tuple[list[Entry], list[str]]] = {}
-    parts: set[str] = set()  # files that an OpenAPI description takes `$ref`s from
-    for (key, path), group in zip(paths.items(), _groups(list(paths.values())), strict=True):
-        entries, problems = found[key] = [], []
-        for place, tool, own_group in _tools_in(path, parts, named=files[path]):
+    parts: set[str] = set()  # files that an OpenAPI description takes `$ref`s from, which hold no tools
+    results = {
+        key: _read_file(path, group, parts, named=files[path])
+        for (key, path), group in zip(paths.items(), _groups(list(paths.values())), strict=True)
+    }
+    kept = [result for key, result in results.items() if key not in parts or files[paths[key]]]
+    if problems := [problem for _, problems in kept for problem in problems]:
+        more = ["...and more."] if len(problems) > MAX_REPORTED else []
+        raise CatalogError("\n".join(problems[:MAX_REPORTED] + more))
+    return [entry for entries, _ in kept for entry in entries]
+
+
+def _read_file(path: Path, group: str, parts: set[str], *, named: bool) -> tuple[list[Entry], list[str]]:
+    entries, problems = [], []
+    try:
+        for place, tool, own_group in _tools_in(path, parts, named=named):
             try:
                 if not isinstance(tool, dict):
                     raise CatalogError(f"{place}: expected a tool, not {tool!r:.40}.")
                 entries.append(entry_of(tool, place, own_group or group))
             except CatalogError as error:
                 problems.append(str(error))
-                if len(problems) > MAX_REPORTED:
-                    break
-    kept = [result for key, result in found.items() if files[paths[key]] or key not in parts]
-    if problems := [problem for _, problems in kept for problem in problems]:
-        more = ["...and more."] if len(problems) > MAX_REPORTED else []
-        raise CatalogError("\n".join(problems[:MAX_REPORTED] + more))
-    return [entry for entries, _ in kept for entry in entries]
+            if len(problems) > MAX_REPORTED:
+                break
+    except CatalogError as error:  # the rest of the file cannot be read
+        problems.append(str(error))
+    return entries, problems
 
 
 def _groups(paths: list[Path]) -> list[str]:
@@ -151,6 +173,8 @@ def _tools_in(path: Path, parts: set[str], *, named: bool) -> Iterator[tuple[str
             if named:
                 raise CatalogError(message)
             logger.warning(message)
+        elif keys and not keys & {"type", "title", *WRAPPERS, *ENVELOPES} and suffix(path) not in LINES:
+            raise CatalogError(f'{place}: found no tools: expected a list, or a list under "tools".')
         else:
             yield from _unwrap(document, place, "", None, MAX_WRAPPING)
     if empty:
@@ -174,9 +198,7 @@ def _unwrap(
 
 
 def _wrapper_keys(value: Any) -> list[str]:
-    if not isinstance(value, dict) or not value.keys().isdisjoint(
-        ("parameters", "input_schema", "inputSchema")
-    ):
+    if not isinstance(value, dict) or value.keys() & SCHEMA_KEYS:
         return []
     return [
         key
