@@ -31,5 +31,5 @@ class MissingExtraError(ToolsiftError, ImportError):
 
 def missing_extra(extra: str) -> MissingExtraError:
     return MissingExtraError(
-        f"This needs toolsift's {extra!r} extra. In a clone of toolsift, run: pip install \".[{extra}]\""
+        f'This needs toolsift\'s {extra!r} extra. In a clone of toolsift, run: pip install ".[{extra}]"'
     )

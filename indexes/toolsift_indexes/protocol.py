@@ -1,0 +1,78 @@
+"""What every index offers."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import numpy.typing as npt
+
+Vectors = npt.NDArray[np.float32]
+
+FORMAT_VERSION = 1
+
+
+def unit(vectors: npt.ArrayLike) -> Vectors:
+    array = np.asarray(vectors, np.float32)
+    scaled: Vectors = array / np.maximum(np.sqrt(np.vecdot(array, array)), 1e-12)[..., None]
+    return scaled
+
+
+class VectorIndexError(RuntimeError):
+    """The index cannot be reached, read or written, or is not the one asked for."""
+
+
+class DamagedIndexError(VectorIndexError):
+    """The stored bytes are not a whole index."""
+
+
+class Sum(NamedTuple):
+    total: Vectors
+    terms: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexInfo:
+    location: str
+    """Free of any password."""
+    version: int
+    model: str
+    vectors: int
+    sums: int
+
+
+class VectorIndex(Protocol):
+    """Vectors by key, and running sums of vectors by key. Each call is atomic, across threads and processes."""
+
+    def get(self, keys: Collection[str]) -> dict[str, Vectors]:
+        """The vectors of those keys that are present."""
+
+    def put(self, vectors: Mapping[str, Vectors]) -> None: ...
+
+    def keep_only(self, keys: Collection[str]) -> int:
+        """Delete every other vector, and say how many that was. Sums stay."""
+
+    def accumulate(self, keys: Collection[str], vector: Vectors) -> None:
+        """Add the vector to each key's sum."""
+
+    def sums(self) -> dict[str, Sum]: ...
+
+    def clear_sums(self, keys: Collection[str] | None = None) -> None: ...
+
+    def revision(self) -> int:
+        """A number that rises by one with each call that changes the sums."""
+
+    def describe(self) -> IndexInfo: ...
+
+
+def check_origin(location: str, *, version: int, stored_model: str, model: str | None) -> None:
+    if version > FORMAT_VERSION:
+        raise VectorIndexError(
+            f"The index at {location} has format {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade toolsift."
+        )
+    if model not in (None, stored_model):
+        raise VectorIndexError(
+            f"The index at {location} holds vectors of the model {stored_model}, not of {model}. "
+            "Use that model, or another location for this one."
+        )

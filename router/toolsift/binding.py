@@ -1,0 +1,106 @@
+"""The tools of one model call, with recovery from a miss. Every integration goes through this."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import TYPE_CHECKING, Any
+
+from toolsift.catalog.snapshot import Snapshot
+from toolsift.errors import StorageError
+from toolsift.rules import Allow, Mask
+from toolsift.telemetry import observed
+
+if TYPE_CHECKING:
+    from toolsift.router import ToolRouter
+
+logger = logging.getLogger("toolsift")
+
+MAX_SEARCHES = 3
+_FOUND_PER_SEARCH = 5
+_AREAS_SHOWN = 25
+
+
+class Binding:
+    """Send `selection.tools`, and `search_tool` if there is one.
+
+    When the model calls the search tool, reply with `search(arguments)` and send both again: they
+    have changed. After `MAX_SEARCHES` there is no search tool. Building one and searching block.
+    """
+
+    def __init__(
+        self,
+        router: "ToolRouter",
+        conversation: Any,
+        *,
+        tools: Iterable[Any] = (),
+        allow: Allow = None,
+        tool_choice: Any = None,
+        recover: bool = True,
+    ) -> None:
+        self._router, self._conversation, self._visitors = router, conversation, list(tools)
+        self._turn = turn = router.turn(conversation, allow=allow, tool_choice=tool_choice, tools=self._visitors)
+        self.search_name = "search_tools"
+        while self.search_name in turn.catalog.rows:
+            self.search_name = f"toolsift_{self.search_name}"
+        self.searches = 0
+        self._found: list[str] = []
+        self.search_tool: dict[str, Any] | None = None
+        """A bare `{name, description, parameters}` dict."""
+        if (
+            recover
+            and turn.available > router.max_tools > len(turn.pins) + 1
+            and not (turn.small_talk or turn.choice.names or turn.choice.mode == "none")
+        ):
+            self.search_tool = search_tool(self.search_name, turn.catalog, turn.permitted)
+        self._select()
+
+    def search(self, arguments: Any) -> str:
+        """Bind what a search finds, and return the tool result that tells the model so."""
+        self.searches += 1
+        if self.searches >= MAX_SEARCHES:
+            self.search_tool = None
+        query = arguments.get("query") if isinstance(arguments, dict) else None
+        if not isinstance(query, str) or not query.strip():
+            return 'Give a "query" that says what the tool should do.'
+        names = [hit.name for hit in self._turn.search(query, _FOUND_PER_SEARCH)]
+        self._found = names + self._found
+        self._select()
+        bound = [name for name in names if name in self.selection.names]
+        return f"You can now call these tools: {', '.join(bound)}. If none fits, answer without one."
+
+    def permitted_tool(self, name: str) -> Any | None:
+        """The caller's object for a tool that may run, bound or not."""
+        return self._turn.view.tools[self._turn.catalog.rows[name]] if self._turn.permits(name) else None
+
+    def forbids(self, name: str) -> bool:
+        """Whether this is a catalog tool that `allow` does not permit."""
+        return name in self._turn.catalog.rows and not self._turn.permits(name)
+
+    def learn(self, called: Sequence[str]) -> None:
+        """Learn from the calls in the model's reply. A store that is down does not cost the caller that reply."""
+        if names := [name for name in called if self._turn.permits(name)]:
+            try:
+                self._router.learn(self._conversation, names, tools=self._visitors)
+            except StorageError as error:
+                logger.warning("Not learning from this call. %s", error)
+
+    def _select(self) -> None:
+        cap = self._router.max_tools - (self.search_tool is not None)
+        self.selection = observed(lambda: self._turn.select(cap, self._found))
+
+
+def search_tool(name: str, catalog: Snapshot, permitted: Mask | None) -> dict[str, Any]:
+    """Models seldom search unless told what there is to find. Only permitted areas are told."""
+    areas = catalog.areas if permitted is None else Counter(compress(catalog.area_of, permitted))
+    shown = ", ".join(area for area, _ in areas.most_common(_AREAS_SHOWN))
+    return {
+        "name": name,
+        "description": f"Find more tools when none of those offered fits the request. Areas include: {shown}.",
+        "parameters": {
+            "type": "object",
+            "properties": {"query": {"type": "string", "description": "What the tool should do, in a few words."}},
+            "required": ["query"],
+            "additionalProperties": False,
+        },
+    }

@@ -1,0 +1,148 @@
+"""A router's changing catalog, and the views of it that calls get."""
+
+import threading
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from toolsift.cache import digest
+from toolsift.catalog.snapshot import Entry, Snapshot, make_entries, parse_tools
+from toolsift.catalog.spec import ToolSpec, builtin_name
+from toolsift.encoders.protocol import Encoder
+from toolsift.errors import SelectionError
+from toolsift.memo import Memo
+from toolsift.ranking import Ranker
+from toolsift.rules import check_known
+from toolsift.store import Progress, VectorStore, storage_errors
+from toolsift_indexes import Sum, VectorIndex
+
+_REMEMBERED_TOOLS = 20_000
+
+
+class View(NamedTuple):
+    ranker: Ranker
+    tools: Sequence[Any]
+    """This caller's objects, a row each."""
+    builtins: Sequence[Any]
+
+
+class _Shelf:
+    """A snapshot, and its ranker as of the last lesson."""
+
+    def __init__(self, catalog: Snapshot) -> None:
+        self.catalog = catalog
+        self._ranker: Ranker | None = None
+
+    def ranker(self, learned: dict[str, Sum]) -> Ranker:
+        ranker = self._ranker
+        if ranker is None or ranker.learned is not learned:
+            ranker = self._ranker = Ranker(self.catalog, learned)
+        return ranker
+
+
+class Library:
+    def __init__(
+        self, encoder: Encoder, index: VectorIndex | None, pins: Collection[str], progress: Progress | None
+    ) -> None:
+        self._index, self._pins, self._progress, self._terse = index, pins, progress, encoder.tuned
+        self._store = VectorStore(encoder, index)
+        self._visitors_store = VectorStore(encoder, None)  # a request's tools stay out of the stored index
+        self._shelf = _Shelf(Snapshot([], [], []))
+        self._visits: Memo[_Shelf] = Memo(_REMEMBERED_TOOLS, lambda shelf: len(shelf.catalog.names) + 20)
+        self._changing = threading.Lock()
+
+    @property
+    def catalog(self) -> Snapshot:
+        return self._shelf.catalog
+
+    def replace(self, tools: Sequence[Any]) -> None:
+        with self._changing:
+            self._install(*parse_tools(tools))
+
+    def change(self, *, added: Sequence[Any] = (), removed: Collection[str] = ()) -> None:
+        with self._changing:
+            catalog, gone = self.catalog, set(removed)
+            check_known(gone - set(map(builtin_name, catalog.builtins)), catalog, "remove")
+            kept = {
+                spec.name: (tool, spec)
+                for tool, spec in zip(catalog.tools, catalog.specs, strict=True)
+                if spec.name not in gone
+            }
+            routed, builtins = parse_tools(added, kept)
+            self._install(routed, [tool for tool in catalog.builtins if builtin_name(tool) not in gone] + builtins)
+
+    def prune(self) -> int:
+        keys = {digest(text) for entry in self.catalog.entries for text in entry.texts}
+        with storage_errors():
+            return self._index.keep_only(keys) if self._index else 0
+
+    def clear_cache(self) -> None:
+        self._shelf = _Shelf(self.catalog)
+
+    def view(self, visitors: Sequence[Any], learned: dict[str, Sum]) -> View:
+        """The catalog with a request's own tools, which no other request sees."""
+        shelf = self._shelf
+        own = shelf.catalog
+        if not visitors:
+            return View(shelf.ranker(learned), own.tools, own.builtins)
+        shelf = self._visits.get((own, _fingerprint(visitors)), lambda: self._visit(own, visitors))
+        # Equal tools share a snapshot, which holds their positions. Each caller gets its own objects.
+        objects = [*own.tools, *visitors]
+        builtins = [*own.builtins, *(tool for tool in visitors if builtin_name(tool))]
+        return View(shelf.ranker(learned), [objects[position] for position in shelf.catalog.tools], builtins)
+
+    def _visit(self, own: Snapshot, visitors: Sequence[Any]) -> _Shelf:
+        routed, builtins = parse_tools(visitors)
+        positions = [at for at, tool in enumerate(visitors, len(own.tools)) if not builtin_name(tool)]
+        visiting = self._entries(own, [spec for _, spec in routed.values()], self._visitors_store)
+        staying = [row for row, name in enumerate(own.names) if name not in routed]
+        entries = [own.entries[row] for row in staying] + visiting
+        return _Shelf(Snapshot(entries, staying + positions, [*own.builtins, *builtins]))
+
+    def _install(self, routed: dict[str, tuple[Any, ToolSpec]], builtins: list[Any]) -> None:
+        for pin in self._pins:
+            # With no tools of its own, a router gets them from each request.
+            if routed and pin not in routed and pin not in map(builtin_name, builtins):
+                raise SelectionError(f"always_include names {pin!r}, which is not in the catalog.")
+        entries = self._entries(self.catalog, [spec for _, spec in routed.values()], self._store)
+        self._shelf = _Shelf(Snapshot(entries, [tool for tool, _ in routed.values()], builtins))
+        self._visits.clear()
+
+    def _entries(self, known: Snapshot, specs: Sequence[ToolSpec], store: VectorStore) -> list[Entry]:
+        entries = {
+            spec.name: known.entries[row]
+            for spec in specs
+            if (row := known.rows.get(spec.name)) is not None and known.specs[row] == spec
+        }
+        fresh = [spec for spec in specs if spec.name not in entries]
+        made = make_entries(fresh, store, terse=self._terse, progress=self._progress)
+        entries |= {entry.spec.name: entry for entry in made}
+        return [entries[spec.name] for spec in specs]
+
+
+class _Identity:
+    """Equal only for the same object, which it keeps alive so that its id is not used again."""
+
+    def __init__(self, tool: Any) -> None:
+        self.tool = tool
+
+    def __hash__(self) -> int:
+        return id(self.tool)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.tool is self.tool
+
+
+def _fingerprint(tools: Sequence[Any]) -> tuple[bytes, tuple[_Identity, ...]]:
+    """Dicts count by content, and objects, which are slow to read, by identity, name and description."""
+    objects: list[_Identity] = []
+
+    def stand_in(tool: Any) -> list[str]:
+        objects.append(_Identity(tool))
+        return [str(getattr(tool, "name", "")), str(getattr(tool, "description", ""))]
+
+    try:
+        return orjson.dumps(tools, stand_in, orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS), tuple(objects)
+    except orjson.JSONEncodeError:  # valid JSON that orjson refuses, or a fault that parsing will name
+        return digest(repr(parse_tools(tools))).encode(), ()

@@ -1,0 +1,1 @@
+"""Embedding models: compiled where that is possible, and as they came otherwise."""

@@ -1,0 +1,117 @@
+"""Runs a compiled model, with no torch and no network."""
+
+import mmap
+import os
+import shutil
+import threading
+import zlib
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import onnxruntime
+from pydantic import BaseModel
+from tokenizers import Tokenizer
+
+from toolsift.encoders.layout import lay_out
+from toolsift.errors import ModelError
+from toolsift_indexes import Vectors, unit
+
+MANIFEST = "toolsift-model.json"
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Manifest(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    id: str
+    tuned: bool
+    pooling: Literal["cls", "mean"]
+    width: int
+    query_prompt: str
+    document_prompt: str
+    checksums: dict[str, int]
+
+
+def save_compiled(manifest: Manifest, files: Mapping[str, bytes | mmap.mmap], folder: Path) -> None:
+    """The folder appears whole or not at all."""
+    partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        partial.mkdir(parents=True)
+        for name, content in {**files, MANIFEST: manifest.model_dump_json().encode()}.items():
+            (partial / name).write_bytes(content)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _map_checked(path: Path, checksum: int) -> mmap.mmap:
+    with path.open("rb") as file:
+        found = 0
+        while block := file.read(1 << 20):  # read, not mapped, so that it doesn't stay in memory
+            found = zlib.crc32(block, found)
+        if found != checksum:
+            raise ValueError(f"{path.name} is damaged")
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _session(graph: bytes, threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Higher levels fuse Add and LayerNormalization into an operator that is four times slower.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.enable_mem_pattern = False  # it keeps a plan for every length of text
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+class CompiledEncoder:
+    def __init__(self, manifest: Manifest, files: Mapping[str, bytes | mmap.mmap]) -> None:
+        self.manifest, self.files = manifest, files
+        self.id, self.tuned = manifest.id, manifest.tuned
+        self._tokenizer = Tokenizer.from_buffer(files["tokenizer.json"][:])
+        self._words = np.frombuffer(files["words.int8"], np.int8).reshape(-1, manifest.width)
+        self._scales = np.frombuffer(files["scales.f32"], "<f4").reshape(-1, 1)
+        self._positions = np.frombuffer(files["positions.f32"], "<f4").reshape(1, -1, manifest.width)
+        # A lone caller gets two cores. Callers side by side do better with one each.
+        self._shared_session = _session(files["graph.onnx"][:], 1)
+        self._lone_session = _session(files["graph.onnx"][:], min(2, _CORES))
+        self._lone = threading.Lock()
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+            files = {name: _map_checked(folder / name, crc) for name, crc in manifest.checksums.items()}
+            return cls(manifest, files)
+        except (OSError, ValueError, KeyError) as error:
+            raise ModelError(f"Cannot read the compiled model in {folder}: {error}") from error
+
+    def embed_documents(self, texts: Sequence[str]) -> Vectors:
+        def embed(text: str) -> Vectors:
+            return self._run(self._shared_session, [self.manifest.document_prompt + text])
+
+        with ThreadPoolExecutor(_CORES) as pool:
+            return np.concatenate(list(pool.map(embed, texts)))
+
+    def embed_query(self, clauses: Sequence[str]) -> Vectors:
+        alone = self._lone.acquire(blocking=False)
+        try:
+            session = self._lone_session if alone else self._shared_session
+            return self._run(session, [self.manifest.query_prompt + clauses[0], *clauses[1:]])
+        finally:
+            if alone:
+                self._lone.release()
+
+    def _run(self, session: Any, clauses: Sequence[str]) -> Vectors:
+        ids, positions, sees, starts = lay_out(self._tokenizer, clauses, self._positions.shape[1])
+        averaged = self.manifest.pooling == "mean"
+        inputs = {
+            "words": (self._words[ids] * self._scales[ids])[None],
+            "positions": self._positions[:, positions],
+            "mask": np.where(sees, np.float32(0), np.float32(-1e4))[None, None],
+            "wanted": np.arange(len(ids)) if averaged else starts,
+        }
+        states = session.run(None, inputs)[0][0]
+        return unit(sees[starts] @ states if averaged else states)

@@ -1,0 +1,22 @@
+"""What the router needs of an embedding model."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from toolsift_indexes import Vectors
+
+
+class Encoder(Protocol):
+    @property
+    def id(self) -> str:
+        """Equal for two encoders only if their vectors can be mixed."""
+
+    @property
+    def tuned(self) -> bool:
+        """Whether this is the default model, which the shipped weights were trained for."""
+
+    def embed_documents(self, texts: Sequence[str]) -> Vectors:
+        """A unit vector for each text."""
+
+    def embed_query(self, clauses: Sequence[str]) -> Vectors:
+        """Unit vectors of one text: the whole first, then its clauses, if it has several and they come cheap."""

@@ -1,0 +1,164 @@
+"""`ToolRouter`: a catalog, a model, and the calls that users make."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from toolsift.cache import digest
+from toolsift.catalog import ToolSpec, load_catalog
+from toolsift.catalog.library import Library
+from toolsift.conversation import parse_conversation
+from toolsift.encoders.loading import load_encoder
+from toolsift.errors import SelectionError
+from toolsift.learning import Lessons
+from toolsift.memo import Memo
+from toolsift.reading import Reading, read
+from toolsift.rules import Allow, check_cap, check_known, name_list
+from toolsift.selection import Hit, Selection
+from toolsift.store import Progress, open_stored
+from toolsift.telemetry import observed
+from toolsift.turn import Turn
+from toolsift_indexes import Vectors
+
+Tools = Iterable[Any] | str | Path
+
+_REMEMBERED_VECTORS = 8192
+
+
+class ToolRouter:
+    """Binds, for each turn, only the few tools that matter. Threads can share one router.
+
+    `tools` are functions, LangChain tools, pydantic models, dicts, or the path of a catalog.
+    `model` is a hub name, a folder, a SentenceTransformer or LangChain `Embeddings`.
+    `index` is a file or a `postgresql://` URL, which keeps the vectors and what was learned.
+    """
+
+    def __init__(
+        self,
+        tools: Tools = (),
+        max_tools: int = 15,
+        *,
+        always_include: Iterable[str] = (),
+        skip_small_talk: bool = True,
+        model: Any = None,
+        device: str = "cpu",
+        index: str | Path | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.max_tools = max_tools
+        self.always_include = tuple(name_list(always_include))
+        self.skip_small_talk = skip_small_talk
+        check_cap(max_tools, self.always_include)
+        tools = _listed(tools)
+        self.encoder = load_encoder(model, device)
+        self.index = None if index is None else open_stored(index, self.encoder.id)
+        self._lessons = Lessons(self.index)
+        self._readings: Memo[Reading] = Memo(_REMEMBERED_VECTORS, lambda reading: len(reading.vectors))
+        self._library = Library(self.encoder, self.index, self.always_include, progress)
+        self._library.replace(tools)
+
+    @property
+    def tools(self) -> list[Any]:
+        catalog = self._library.catalog
+        return [*catalog.tools, *catalog.builtins]
+
+    @property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        return self._library.catalog.specs
+
+    @property
+    def vectors(self) -> Vectors:
+        """A unit vector for each of `specs`."""
+        return self._library.catalog.vectors
+
+    def select(
+        self,
+        conversation: Any,
+        *,
+        allow: Allow = None,
+        tool_choice: Any = None,
+        tools: Iterable[Any] = (),
+        max_tools: int | None = None,
+    ) -> Selection:
+        """The tools to bind for the conversation's last turn.
+
+        `allow` holds the permitted names, or is a test of a name. `tools` join the catalog for this
+        call alone, in place of any of the same name.
+        """
+        cap = self.max_tools if max_tools is None else max_tools
+        return observed(lambda: self.turn(conversation, allow=allow, tool_choice=tool_choice, tools=tools).select(cap))
+
+    async def aselect(self, conversation: Any, **options: Any) -> Selection:
+        """`select`, off the event loop."""
+        return await asyncio.to_thread(self.select, conversation, **options)
+
+    def search(self, text: str, k: int = 5, *, allow: Allow = None) -> list[Hit]:
+        """The `k` best tools for a text, with no regard to small talk, pins or the cap."""
+        if not isinstance(text, str) or k < 0:
+            raise SelectionError(f"search needs a text and a k of 0 or more, not {type(text).__name__} and {k}.")
+        return self.turn((), allow=allow).search(text, k)
+
+    def turn(
+        self, conversation: Any, *, allow: Allow = None, tool_choice: Any = None, tools: Iterable[Any] = ()
+    ) -> Turn:
+        """One call's view of the router. Integrations hold it through a `Binding`."""
+        messages = parse_conversation(conversation)
+        self._lessons.refresh_soon()
+        return Turn(
+            self._library.view(list(tools), self._lessons.sums),
+            messages,
+            read=self._read,
+            allow=allow,
+            tool_choice=tool_choice,
+            pins=self.always_include,
+            skip_small_talk=self.skip_small_talk,
+        )
+
+    def wrap(self, target: Any, *, allow: Allow = None, recover: bool = True, learn: bool = False) -> Any:
+        """A LangChain chat model or an OpenAI or Anthropic client that routes, and is used as before."""
+        from toolsift.integrations import wrap
+
+        return wrap(self, target, allow=allow, recover=recover, learn=learn)
+
+    def add(self, tools: Tools) -> None:
+        """Add one tool or several. A name that is taken is an error."""
+        self._library.change(added=_listed(tools))
+
+    def remove(self, names: str | Iterable[str]) -> None:
+        self._library.change(removed=name_list(names))
+
+    def sync(self, tools: Tools) -> None:
+        """Make the catalog exactly these tools, embedding only what changed."""
+        self._library.replace(_listed(tools))
+
+    def prune(self) -> int:
+        """Delete from the stored index the vectors that this catalog does not use, and count them."""
+        return self._library.prune()
+
+    def learn(self, request: Any, tool_names: str | Iterable[str], *, tools: Iterable[Any] = ()) -> None:
+        """Record that a model served this request, or a conversation's last one, by calling these tools."""
+        turn = self.turn(request, tools=tools)
+        names = name_list(tool_names)
+        check_known(names, turn.catalog, "learn")
+        if (vector := turn.request_vector()) is not None:
+            self._lessons.add(names, vector)
+
+    def forget(self, tool_names: str | Iterable[str] | None = None) -> None:
+        """Drop what was learned, of these tools or of all."""
+        self._lessons.clear(None if tool_names is None else name_list(tool_names))
+
+    def clear_cache(self) -> None:
+        """Drop the messages remembered from earlier calls. Selections do not change."""
+        self._readings.clear()
+        self._library.clear_cache()
+
+    def _read(self, text: str) -> Reading:
+        return self._readings.get(digest(text), lambda: read(text, self.encoder))
+
+
+def _listed(tools: Any) -> list[Any]:
+    if isinstance(tools, str | Path):
+        return load_catalog(tools)
+    single = isinstance(tools, Mapping) or hasattr(tools, "model_dump") or not isinstance(tools, Iterable)
+    return [tools] if single else list(tools)

@@ -1,0 +1,1 @@
+"""Plain text in, plain text or terms out. Nothing here knows of tools or vectors."""

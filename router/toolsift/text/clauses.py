@@ -1,0 +1,49 @@
+"""A message as clauses, each of which may ask for something."""
+
+import re
+from collections import Counter
+
+from toolsift.text.words import drop_filler
+
+_MAX_CLAUSES = 32
+_SHORTEST = 8  # characters: a shorter fragment stays with its neighbour
+_LEFT_WHOLE = 4  # words
+_MAX_CHARACTERS = 2000
+_PIECE = 200
+_SENTENCE = re.compile(rf"\S.{{0,{_PIECE}}}?(?:[.?!](?=\s)|[。？！]|$)|\S.{{0,{_PIECE}}}(?=\s)|\S{{1,{_PIECE}}}", re.M)
+_BREAK = re.compile(
+    r"(?<=[.?!;,])\s+|(?<=[。？！，、])|\n+|\s+(?=(?:and|then|also|plus|as well as|và|rồi|xong|sau đó|với lại|tiện|nhân tiện|그리고)\s)",
+    re.IGNORECASE,
+)
+_LETTERS = re.compile(r"[^\W\d_]{2,}")
+
+
+def condense(text: str) -> str:
+    """Of a long paste, the opening, the ending, and the sentences least like the rest: its likely request."""
+    if len(text) <= _MAX_CHARACTERS:
+        return text
+    sentences = list(dict.fromkeys(_SENTENCE.findall(text)))
+    words = [set(_LETTERS.findall(sentence.lower())) for sentence in sentences]
+    counts = Counter(word for sentence in words for word in sentence)
+    novelty = [sum(1 / counts[word] for word in sentence) / (len(sentence) + 4) for sentence in words]
+    order = range(len(sentences))
+    kept, room = set(), _MAX_CHARACTERS
+    for index in [*order[:3], *order[-3:], *sorted(order, key=novelty.__getitem__, reverse=True)]:
+        if index not in kept and len(sentences[index]) <= room:
+            kept.add(index)
+            room -= len(sentences[index])
+    return "\n".join(sentences[index] for index in sorted(kept))
+
+
+def split_clauses(text: str, *, terse: bool) -> list[str]:
+    """Never empty. `terse` drops English filler, unless the text is so short that filler is its meaning."""
+    terse = terse and len(text.split()) > _LEFT_WHOLE
+    shortest = max(_SHORTEST, len(text) // _MAX_CLAUSES)
+    clauses: list[str] = []
+    for piece in _BREAK.split(text):
+        words = drop_filler(piece) if terse else piece
+        if clauses and (len(words) < _SHORTEST or len(clauses[-1]) < shortest):
+            clauses[-1] = f"{clauses[-1]} {words}".strip()
+        else:
+            clauses.append(words)
+    return clauses if clauses[0] else [text]

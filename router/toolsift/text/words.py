@@ -1,0 +1,68 @@
+"""Words as the keyword index and the encoder see them."""
+
+import re
+import threading
+import unicodedata
+import zlib
+from functools import lru_cache
+
+import numpy as np
+import numpy.typing as npt
+import Stemmer
+
+FILLER = frozenset(
+    """a an the this that these those some any also just really very so and or but of as with by at for
+    i i'm i've i'd i'll me we we're us you you're your it it's its they them their there that's
+    am is are was were be been being do does did have has had can could would will shall should may might
+    please kindly want wants need needs help tell give provide provides provided given specific specified
+    which if about using use used allows based such like endpoint api function""".split()  # noqa: SIM905
+)
+
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Lao, kana, Han, Hangul
+_WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
+_CHUNK = re.compile(r"\S{1,200}")  # bounded, because chunks are cached
+_IS_UNSPACED = re.compile(rf"[{_UNSPACED}]").match
+_CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_UNACCENTED = {
+    code: unicodedata.normalize("NFD", chr(code))[0] for code in (*range(0xC0, 0x250), *range(0x1E00, 0x1F00))
+} | {ord("đ"): "d", ord("Đ"): "D"}
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()  # a stemmer keeps state
+
+
+def tidy(text: str) -> str:
+    """Composed Unicode, less the lone surrogates that JSON allows and tokenizers refuse."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text.encode(errors="replace").decode())
+
+
+def strip_diacritics(text: str) -> str:
+    return text if text.isascii() else text.translate(_UNACCENTED)
+
+
+def split_name(name: str) -> str:
+    """`getUserID` and `get_user.id` both become "get user id"."""
+    return " ".join(_WORD.findall(_CASE_CHANGE.sub(" ", name))).lower()
+
+
+def drop_filler(text: str) -> str:
+    """The encoder's time goes by the token, and English filler is two tokens in five."""
+    words = (word.strip(",.?!:;\"'`*()") for word in text.replace("’", "'").split())
+    return " ".join([word for word in words if word and (word == "US" or word.lower() not in FILLER)])
+
+
+@lru_cache(maxsize=65536)
+def _terms_of(chunk: str) -> bytes:
+    stems = []
+    for word in split_name(chunk).split():
+        if _IS_UNSPACED(word):
+            stems += [word[start : start + 2] for start in range(max(1, len(word) - 1))]
+        elif word not in FILLER:
+            with _stemmer_lock:
+                stems.append(_stemmer.stemWord(strip_diacritics(word)))
+    return b"".join(zlib.crc32(stem.encode()).to_bytes(4, "little") for stem in stems)
+
+
+def terms(text: str) -> npt.NDArray[np.uint32]:
+    """Hashes of the stems, without diacritics. Scripts that have no spaces give pairs of characters."""
+    return np.frombuffer(b"".join(map(_terms_of, _CHUNK.findall(text))), "<u4")
