@@ -64,10 +64,7 @@ def test_every_shape_gives_the_same_tool(save, document):
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("suffix", [".json", ".JSON", ".jsonl", ".ndjson.gz", ".yaml", ".yml.gz"])
 def test_files_as_people_save_them(save, encoding, newline, suffix):
-    if "y" in suffix:
-        text = "# Our tools\n" + yaml.safe_dump([BARE])
-    else:
-        text = json.dumps(BARE, ensure_ascii=False)
+    text = "# Ours\n" + yaml.safe_dump([BARE]) if "y" in suffix else json.dumps(BARE, ensure_ascii=False)
     data = f"\n{text}\n  \n\n".replace("\n", newline).encode(encoding)
     path = save(f"sky{suffix}", gzip.compress(data) if suffix.endswith("gz") else data)
     assert load_catalog(path) == [{**BARE, "group": "sky"}]
@@ -138,9 +135,7 @@ def test_a_folder_is_read_whole_and_each_file_once(save, caplog, tmp_path):
     save("all/more/b.yaml", "- name: second")
     save("all/notes.md", "Not a catalog")
     save("all/.cache/c.json", "{")
-    save(
-        "all/mcp.json", {"mcpServers": {"x": {"command": sys.executable, "args": ["-c", "open('ran','w')"]}}}
-    )
+    save("all/mcp.json", {"mcpServers": {"x": {"command": sys.executable, "args": ["-c", "open('ran','w')"]}}})
     assert names(load_catalog("all", tmp_path / "all/a.json")) == ["first", "second"]
     assert "mcp.json is an MCP config" in caplog.text
     with pytest.raises(CatalogError, match="--mcp-config"):

@@ -61,9 +61,7 @@ def test_stdio_and_http_servers_are_listed_page_by_page(config, serve, monkeypat
     )
     tools = load_tools([], path)
     assert [tool["name"] for tool in tools] == [
-        f"{server}__{name}"
-        for server in ("local", "remote")
-        for name in ("search", "notes_read", "write_note")
+        f"{server}__{name}" for server in ("local", "remote") for name in ("search", "notes_read", "write_note")
     ]
     assert tools[1] == {
         "name": "local__notes_read",

@@ -181,9 +181,7 @@ def _tools_in(path: Path, parts: set[str], *, named: bool) -> Iterator[tuple[str
         raise CatalogError(f"{path} is empty.")
 
 
-def _unwrap(
-    value: Any, place: str, at: str, group: str | None, depth: int
-) -> Iterator[tuple[str, Any, str | None]]:
+def _unwrap(value: Any, place: str, at: str, group: str | None, depth: int) -> Iterator[tuple[str, Any, str | None]]:
     if depth and isinstance(value, list):
         for index, item in enumerate(value):
             yield from _unwrap(item, place, f"{at}[{index}]", group, depth - 1)
@@ -201,7 +199,5 @@ def _wrapper_keys(value: Any) -> list[str]:
     if not isinstance(value, dict) or value.keys() & SCHEMA_KEYS:
         return []
     return [
-        key
-        for key in WRAPPERS
-        if isinstance(value.get(key), dict | list) and (key == "tools" or "name" not in value)
+        key for key in WRAPPERS if isinstance(value.get(key), dict | list) and (key == "tools" or "name" not in value)
     ]

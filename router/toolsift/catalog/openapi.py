@@ -90,9 +90,7 @@ def operations(document: Schema, path: Path, parts: set[str]) -> list[tuple[str,
     return found
 
 
-def _tool(
-    method: str, route: str, operation: Operation, shared: Operation, refs: Refs, schemas: Schemas
-) -> Schema:
+def _tool(method: str, route: str, operation: Operation, shared: Operation, refs: Refs, schemas: Schemas) -> Schema:
     listed = (shared.parameters or []) + (operation.parameters or [])
     # An operation's parameter replaces its path's parameter of the same name and location.
     parameters = {(p.name, p.location): p for p in (Parameter.model_validate(refs.follow(p)) for p in listed)}

@@ -185,11 +185,7 @@ def _refs_in(schema: Any) -> list[str]:
     if not isinstance(schema, dict):
         return []
     inner = [value for key, value in schema.items() if key in ONE_SCHEMA or key in SCHEMA_LISTS]
-    inner += [
-        list(value.values())
-        for key, value in schema.items()
-        if key in SCHEMA_MAPS and isinstance(value, dict)
-    ]
+    inner += [list(value.values()) for key, value in schema.items() if key in SCHEMA_MAPS and isinstance(value, dict)]
     return ([ref] if (ref := ref_of(schema)) else []) + _refs_in(inner)
 
 
