@@ -48,6 +48,7 @@ def names(tools):
         [{"type": "function", "function": BARE}],
         {"model": "any", "tools": [{"type": "function", **BARE}]},
         {"functions": [BARE]},
+        [{"Type": "function", "Function": {key.title(): value for key, value in BARE.items()}}],
         [{**HEAD, "input_schema": SCHEMA}],
         {"tools": [{"functionDeclarations": [BARE]}]},
         {"function_declarations": [BARE]},

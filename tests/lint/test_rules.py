@@ -187,7 +187,9 @@ def test_an_unknown_rule_is_an_error():
         lint([tool()], ignore=["TS9"])
 
 
-KEYS = st.sampled_from(["type", "properties", "items", "enum", "anyOf", "$ref", "$defs", "description", "required", "action", "date"])
+KEYS = st.sampled_from(
+    ["type", "properties", "items", "enum", "anyOf", "$ref", "$defs", "description", "required", "action", "date"]
+)
 VALUES = st.recursive(
     st.sampled_from([None, True, 1, "string", "integer", "a or b"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),

@@ -20,6 +20,7 @@ MODULE = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<attribute>[\w.]+)")
 WRAPPERS = ("tools", "functions", "functionDeclarations", "function_declarations", "result", "raw")
 ENVELOPES = ("function", "custom", "toolSpec")
 SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema"}
+KEYS = {key.lower(): key for key in ("name", "description", "group", "examples", "type", *SCHEMA_KEYS, *ENVELOPES)}
 MAX_WRAPPING = 8
 MAX_REPORTED = 10
 
@@ -136,7 +137,7 @@ def _read_file(path: Path, group: str, parts: set[str], *, named: bool) -> tuple
             try:
                 if not isinstance(tool, dict):
                     raise CatalogError(f"{place}: expected a tool, not {tool!r:.40}.")
-                entries.append(entry_of(tool, place, own_group or group))
+                entries.append(entry_of(_respelled(tool), place, own_group or group))
             except CatalogError as error:
                 problems.append(str(error))
             if len(problems) > MAX_REPORTED:
@@ -144,6 +145,16 @@ def _read_file(path: Path, group: str, parts: set[str], *, named: bool) -> tuple
     except CatalogError as error:  # the rest of the file cannot be read
         problems.append(str(error))
     return entries, problems
+
+
+def _respelled(tool: dict[str, Any]) -> dict[str, Any]:
+    """Go and .NET write `Description`, which would otherwise be ignored as an unknown key."""
+    for key in [key for key in tool if not key.islower()]:
+        if (usual := KEYS.get(key.lower(), key)) not in tool:
+            tool[usual] = tool.pop(key)
+    if isinstance(inner := tool.get("function"), dict) and "function" not in inner:
+        _respelled(inner)
+    return tool
 
 
 def _groups(paths: list[Path]) -> list[str]:
@@ -173,7 +184,7 @@ def _tools_in(path: Path, parts: set[str], *, named: bool) -> Iterator[tuple[str
             if named:
                 raise CatalogError(message)
             logger.warning(message)
-        elif keys and not keys & {"type", "title", *WRAPPERS, *ENVELOPES} and suffix(path) not in LINES:
+        elif keys and not keys & {"type", "title", "Name", *WRAPPERS, *ENVELOPES} and suffix(path) not in LINES:
             raise CatalogError(f'{place}: found no tools: expected a list, or a list under "tools".')
         else:
             yield from _unwrap(document, place, "", None, MAX_WRAPPING)

@@ -89,7 +89,8 @@ async def list_tools(client: Client) -> list[Tool]:
     tools: list[Tool] = []
     if client.server_capabilities.tools is None:  # it serves only prompts or resources
         return tools
-    cursor, seen = None, set()
+    cursor = None
+    seen: set[str | None] = set()
     while cursor not in seen and len(seen) < MAX_PAGES:
         seen.add(cursor)
         page = await client.list_tools(cursor=cursor, cache_mode="refresh")

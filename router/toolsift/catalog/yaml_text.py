@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import orjson
 import yaml
@@ -16,7 +16,7 @@ MAX_ALIASED = 64 * 2**20  # characters that aliases may add to a file
 class _Loader(yaml.CSafeLoader):
     """Reads plain values as YAML 1.2 does: `no`, `on`, `12:30`, `007` and dates stay text."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
+    yaml_implicit_resolvers = {}  # noqa: RUF012 - PyYAML keeps these on the class
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         # A forgotten dash joins two tools into one mapping, and the second would replace the first.
@@ -83,4 +83,4 @@ def _check_limits(text: str) -> None:
             elif aliased > MAX_ALIASED:
                 problem = f"its aliases expand past the limit of {MAX_ALIASED // 2**20} MB"
         if problem:
-            raise yaml.MarkedYAMLError(None, None, problem, event.start_mark)
+            raise yaml.MarkedYAMLError(None, None, problem, event.start_mark)  # type: ignore[arg-type]

@@ -63,7 +63,7 @@ class _Wording:
     def __init__(self, spec: ToolSpec) -> None:
         self.spec = spec
         self.purpose = purpose(spec)
-        self.jobs = _jobs(words(spec.name), words(self.purpose[:30])[:2])
+        self.jobs = _jobs(words(spec.name.rpartition("__")[2]), words(self.purpose[:30])[:2])
         self.named = _meanings(re.sub(r"[vV]?\d+$", "", spec.name))
         self.said = _meanings(self.purpose.lower())
         self.opening = _meanings(re.split(r"\.\s", self.purpose.lower(), maxsplit=1)[0])
