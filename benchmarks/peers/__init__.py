@@ -1,0 +1,1 @@
+"""toolsift against other tool retrievers. From the repository's root: `python -m benchmarks.peers SETS`."""
