@@ -1,0 +1,92 @@
+"""Edits to LangChain messages and their chunks, which hold each tool call in up to three places."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+
+M = TypeVar("M", bound=BaseMessage)
+
+_CALL_FIELDS = ("tool_calls", "invalid_tool_calls", "tool_call_chunks")
+_CALL_BLOCKS = (
+    "tool_use",
+    "input_json_delta",
+    "function_call",
+    "custom_tool_call",
+    "tool_call",
+    "tool_call_chunk",
+    "invalid_tool_call",
+)
+_THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
+
+
+class CallEditor:
+    """Renames tool calls, and drops those renamed to None. One editor follows one message through its chunks."""
+
+    def __init__(self, rename: Callable[[str], str | None]) -> None:
+        self._rename = rename
+        self._dropped: set[tuple[str, Any]] = set()
+
+    def __call__(self, message: M) -> M:
+        if not isinstance(message, AIMessage):
+            return message
+        before = {field: getattr(message, field) for field in _CALL_FIELDS if hasattr(message, field)}
+        if isinstance(message.content, list):
+            before["content"] = message.content
+        after: dict[str, Any] = {field: self._edit(field, entries) for field, entries in before.items()}
+        if after == before:
+            return message
+        if isinstance(message, AIMessageChunk) and not after["tool_call_chunks"]:
+            after |= {"tool_calls": [], "invalid_tool_calls": []}  # parsed from the fragments that were dropped
+        raw = {key: value for key, value in message.additional_kwargs.items() if key not in _CALL_BLOCKS + _CALL_FIELDS}
+        return message.model_copy(update=after | {"additional_kwargs": raw})
+
+    def _edit(self, field: str, entries: Sequence[Any]) -> list[Any]:
+        kept = []
+        for entry in entries:
+            if field == "content" and _kind(entry) not in _CALL_BLOCKS:
+                kept.append(entry)
+                continue
+            # Only the first fragment of a streamed call has its name. The rest share its index.
+            place = (field, entry.get("index"))
+            if not entry.get("name"):
+                if place not in self._dropped:
+                    kept.append(entry)
+            elif name := self._rename(entry["name"]):
+                self._dropped.discard(place)
+                kept.append(entry | {"name": name})
+            else:
+                self._dropped.add(place)
+        return kept
+
+
+def next_index(chunk: AIMessageChunk) -> int:
+    return max((entry["index"] + 1 for entry in chunk.content if _has_index(entry)), default=0)
+
+
+def shifted(chunk: AIMessageChunk, offset: int) -> AIMessageChunk:
+    """Blocks with the same index are merged, and every response starts from 0."""
+    update = {
+        field: [entry | {"index": entry["index"] + offset} if _has_index(entry) else entry for entry in entries]
+        for field in ("content", "tool_call_chunks")
+        if isinstance(entries := getattr(chunk, field), list)
+    }
+    return chunk.model_copy(update=update)
+
+
+def has_thinking(message: BaseMessage) -> bool:
+    return isinstance(message.content, list) and any(_kind(block) in _THINKING_BLOCKS for block in message.content)
+
+
+def without_thinking(message: BaseMessage) -> BaseMessage:
+    if not has_thinking(message):
+        return message
+    return message.model_copy(update={"content": [b for b in message.content if _kind(b) not in _THINKING_BLOCKS]})
+
+
+def _kind(block: Any) -> Any:
+    return block.get("type") if isinstance(block, dict) else None
+
+
+def _has_index(entry: Any) -> bool:
+    return isinstance(entry, dict) and isinstance(entry.get("index"), int)

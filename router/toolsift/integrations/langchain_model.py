@@ -1,0 +1,156 @@
+"""`router.wrap(chat_model)`: the same model, with its tools chosen for each call."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.runnables import RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
+from pydantic import ConfigDict
+
+from toolsift.cache import digest
+from toolsift.catalog.spec import builtin_name, parse_tool
+from toolsift.errors import ToolsiftError
+from toolsift.integrations.langchain_call import ModelCall, Routing
+from toolsift.integrations.langchain_stream import ChunkStream
+from toolsift.integrations.recovery import as_test, narrowed
+from toolsift.rules import Allow
+
+if TYPE_CHECKING:
+    from toolsift.router import ToolRouter
+
+
+def wrap_model(router: "ToolRouter", model: Any, *, allow: Allow, recover: bool, learn: bool) -> Any:
+    return routed(model, Routing(router=router, allow=narrowed(allow, None), recover=recover, learn=learn))
+
+
+def routed(model: Any, routing: Routing) -> Any:
+    if isinstance(model, BaseChatModel):
+        view = object.__new__(_routed_class(type(model)))
+        state = model.__getstate__()
+        private = {**(state["__pydantic_private__"] or {}), "_original": model, "_routing": routing}
+        view.__setstate__(state | {"__pydantic_private__": private})
+        return view
+    if isinstance(model, RunnableBindingBase):
+        # Tools bound earlier move inside, where a later `bind_tools` replaces them, as it would have.
+        kwargs = dict(model.kwargs)
+        if "tools" in kwargs:
+            choice = {key: kwargs.pop(key) for key in ("tool_choice", "parallel_tool_calls") if key in kwargs}
+            routing = replace(routing, tools=kwargs.pop("tools"), options=choice)
+        return model.model_copy(update={"bound": routed(model.bound, routing), "kwargs": kwargs})
+    if isinstance(model, RunnableWithFallbacks):
+        fallbacks = [routed(fallback, routing) for fallback in model.fallbacks]
+        return model.model_copy(update={"runnable": routed(model.runnable, routing), "fallbacks": fallbacks})
+    raise ToolsiftError(f"Cannot wrap a {type(model).__name__}: wrap the chat model itself, then build on the result.")
+
+
+@cache
+def _routed_class(kind: type[BaseChatModel]) -> type["RoutedChatModel"]:
+    """A subclass, since agents and middleware choose what to do by `isinstance(model, ChatAnthropic)` and the like."""
+    if issubclass(kind, RoutedChatModel):
+        return kind
+    return type(kind.__name__, (RoutedChatModel, kind), {"__module__": kind.__module__})
+
+
+class RoutedChatModel(BaseChatModel):
+    """Shares the original's fields. Its rounds run below LangChain's callbacks, which see one call and one reply."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    _original: BaseChatModel
+    _routing: Routing
+    # A model's own event stream would go around the routing. Without it, LangChain builds one from `_stream`.
+    _stream_chat_model_events: ClassVar[None] = None
+    _astream_chat_model_events: ClassVar[None] = None
+
+    @property
+    def _unrouted(self) -> BaseChatModel:
+        own, original = vars(self), vars(self._original)
+        if own is original:
+            return self._original
+        return self._original.model_copy(update={k: v for k, v in own.items() if v is not original.get(k)})
+
+    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Any:
+        """These tools are routed along with the router's own."""
+        allow = narrowed(self._routing.allow, options.pop("allow", None))
+        return routed(self._unrouted, replace(self._routing, tools=list(tools), options=options, allow=allow))
+
+    def bind(self, **kwargs: Any) -> Any:
+        if "allow" not in kwargs:
+            return super().bind(**kwargs)
+        # A binding's arguments are lost by a later `bind_tools`, and permissions must not be.
+        allow = narrowed(self._routing.allow, kwargs.pop("allow"))
+        return routed(self._unrouted, replace(self._routing, allow=allow)).bind(**kwargs)
+
+    def with_structured_output(self, *args: Any, **kwargs: Any) -> Any:
+        """Not routed: the parser could do nothing with a call to a catalog tool."""
+        return self._unrouted.with_structured_output(*args, **kwargs)
+
+    def configurable_fields(self, **_: Any) -> NoReturn:
+        raise ToolsiftError("A wrapped model has no configurable_fields: use bind, or configurable_alternatives.")
+
+    def _generate(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        call = ModelCall(self._unrouted, self._routing, messages, {"stop": stop, **kwargs})
+        while call.prepare():
+            with call.attempt():
+                call.take(call.model._generate(call.messages, **call.kwargs))
+        return call.result()
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        call = await asyncio.to_thread(ModelCall, self._unrouted, self._routing, messages, {"stop": stop, **kwargs})
+        while await asyncio.to_thread(call.prepare):
+            with call.attempt():
+                call.take(await call.model._agenerate(call.messages, **call.kwargs))
+        return call.result()
+
+    def _stream(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> Iterator[ChatGenerationChunk]:
+        call = ModelCall(self._unrouted, self._routing, messages, {"stop": stop, **kwargs})
+        stream = ChunkStream(call)
+        while call.prepare():
+            with stream.round():
+                for chunk in call.model._stream(call.messages, **call.kwargs):
+                    yield from stream.feed(chunk)
+        yield from stream.finish()
+
+    async def _astream(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        call = await asyncio.to_thread(ModelCall, self._unrouted, self._routing, messages, {"stop": stop, **kwargs})
+        stream = ChunkStream(call)
+        while await asyncio.to_thread(call.prepare):
+            with stream.round():
+                async for chunk in call.model._astream(call.messages, **call.kwargs):
+                    for shown in stream.feed(chunk):
+                        yield shown
+        for shown in stream.finish():
+            yield shown
+
+    def _should_stream(self, **kwargs: Any) -> bool:
+        return self._unrouted._should_stream(**{**kwargs, "tools": True})
+
+    def _should_use_protocol_streaming(self, **kwargs: Any) -> bool:
+        return self._should_stream(**{**kwargs, "stream": True}) and super()._should_use_protocol_streaming(**kwargs)
+
+    def _get_invocation_params(self, stop: list[str] | None = None, **kwargs: Any) -> dict[str, Any]:
+        kwargs.pop("allow", None)
+        return self._unrouted._get_invocation_params(stop=stop, **kwargs)
+
+    def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
+        """The key in LangChain's response cache. A reply must not reach a caller with other tools or permissions."""
+        routing = self._routing
+        permits = as_test(narrowed(routing.allow, kwargs.pop("allow", None)))
+        given = [*routing.tools, *(kwargs.get("tools") or ())]
+        specs = [*routing.router.specs, *(parse_tool(tool) for tool in given if not builtin_name(tool))]
+        offered = [spec for spec in specs if permits(spec.name)], list(filter(builtin_name, given)), routing.options
+        return self._unrouted._get_llm_string(stop=stop, **kwargs) + digest(repr(offered))

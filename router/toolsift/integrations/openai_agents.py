@@ -1,0 +1,258 @@
+"""An OpenAI Agents SDK model that is sent only the tools that a turn needs. The agent can still run all of its own."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from cachetools import LRUCache
+
+from toolsift.binding import Binding
+from toolsift.errors import missing_extra
+from toolsift.integrations.recovery import Call, Gate, Recovery, add_counts, as_test, narrowed, unavailable
+from toolsift.rules import Allow
+
+try:
+    from agents import CustomTool, FunctionTool, ItemHelpers, ModelResponse, ModelSettings, MultiProvider, Tool, Usage
+    from agents.items import TResponseStreamEvent
+    from agents.models.interface import Model
+    from openai.types.responses import ResponseUsage
+except ImportError as error:
+    raise missing_extra("openai-agents") from error
+
+if TYPE_CHECKING:
+    from toolsift.router import ToolRouter
+
+_PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
+_CALLS = ("function_call", "custom_tool_call")
+_REMEMBERED_RESPONSES = 2048
+
+
+class _Stored(NamedTuple):
+    """Of a conversation that the provider keeps: a request then holds only what is new."""
+
+    said: Sequence[Any] = ()
+    owed: Sequence[Any] = ()
+    """Results for hidden calls, which the provider has stored and still awaits."""
+
+
+class RoutedModel(Model):
+    """Routes the agent's function tools, those of its MCP servers too. `router` gives the settings."""
+
+    def __init__(
+        self,
+        router: "ToolRouter",
+        model: Model | str | None = None,
+        *,
+        allow: Allow = None,
+        recover: bool = True,
+        learn: bool = False,
+    ) -> None:
+        self.wrapped = model if isinstance(model, Model) else MultiProvider().get_model(model)
+        self.router, self.allow, self.recover, self.learn = router, narrowed(allow, None), recover, learn
+        self._stored: LRUCache[str | None, _Stored] = LRUCache(_REMEMBERED_RESPONSES)
+        self._lock = threading.Lock()
+
+    async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        call = await asyncio.to_thread(_ModelCall, self, dict(zip(_PARAMETERS, args, strict=False)) | kwargs)
+        usage = Usage()
+        while True:
+            response = await self.wrapped.get_response(**call.request())
+            usage.add(response.usage)
+            if not await call.goes_on(response.output, response.response_id):
+                response.output, response.usage = call.shown(response.output), usage
+                return response
+
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[TResponseStreamEvent]:
+        call = await asyncio.to_thread(_ModelCall, self, dict(zip(_PARAMETERS, args, strict=False)) | kwargs)
+        stream, more = _Stream(call), True
+        while more:
+            events: Any = self.wrapped.stream_response(**call.request())
+            async with aclosing(events):
+                async for event in events:
+                    for shown in stream.feed(event):
+                        yield shown
+            more = await stream.goes_on()
+        for shown in stream.finish():
+            yield shown
+
+    def recall(self, key: str | None) -> _Stored:
+        with self._lock:
+            return self._stored.get(key, _Stored()) if key else _Stored()
+
+    def remember(self, key: str | None, stored: _Stored) -> None:
+        with self._lock:
+            self._stored[key] = stored
+
+    def get_default_model_settings(self) -> ModelSettings | None:
+        return self.wrapped.get_default_model_settings()
+
+    def _get_request_settings(self, settings: ModelSettings, **options: Any) -> ModelSettings:
+        return self.wrapped._get_request_settings(settings, **options)
+
+    def get_retry_advice(self, request: Any) -> Any:
+        return self.wrapped.get_retry_advice(request)
+
+    async def _cleanup_on_run_end(self, owner: object) -> None:
+        await self.wrapped._cleanup_on_run_end(owner)
+
+    async def close(self) -> None:
+        await self.wrapped.close()
+
+
+class _ModelCall:
+    def __init__(self, model: RoutedModel, arguments: dict[str, Any]) -> None:
+        self._model, self._arguments, self._permits = model, arguments, as_test(model.allow)
+        self._conversation_id = arguments.get("conversation_id")
+        stored = model.recall(self._conversation_id or arguments.get("previous_response_id"))
+        items = ItemHelpers.input_to_new_input_list(arguments["input"])
+        self._input = [*stored.owed, *items]
+        self._said = [*stored.said, *_spoken(items)]
+        self._names = {name for tool in arguments["tools"] if (name := _name(tool))}
+        # Deferred and namespaced tools are left to the provider's own search.
+        self._routed = {
+            tool.name: {"name": tool.name, "description": tool.description, "parameters": tool.params_json_schema}
+            for tool in arguments["tools"]
+            if isinstance(tool, FunctionTool) and not tool.defer_loading and tool.qualified_name == tool.name
+        }
+        choice, instructions = arguments["model_settings"].tool_choice, arguments["system_instructions"]
+        ours = choice in ("none", *self._routed) or (choice == "required" and any(map(self._permits, self._routed)))
+        self.binding = Binding(
+            model.router,
+            [{"role": "system", "content": instructions or ""}, *self._said],
+            tools=self._routed.values(),
+            allow=narrowed(self._routed, model.allow),
+            tool_choice=choice if ours else None,
+            recover=model.recover,
+        )
+        self.recovery = Recovery(self.binding, learn=model.learn, forbids=self._forbids)
+
+    def _forbids(self, name: str | None) -> bool:
+        return name in self._names and not self._permits(name)
+
+    def request(self) -> dict[str, Any]:
+        left_out = self._routed.keys() - self.binding.selection.names
+        tools = [t for t in self._arguments["tools"] if _name(t) not in left_out and not self._forbids(_name(t))]
+        if search := self.binding.search_tool:
+            tools.append(FunctionTool(search["name"], search["description"], search["parameters"], _never_run))
+        settings = self._arguments["model_settings"]
+        if not tools and not self._arguments["handoffs"]:
+            settings = replace(settings, tool_choice=None, parallel_tool_calls=None)
+        return self._arguments | {"input": self._input, "tools": tools, "model_settings": settings}
+
+    async def goes_on(self, output: Sequence[Any], response_id: str | None) -> bool:
+        items = ModelResponse(list(output), Usage(), None).to_input_items()
+        made = [item for item in output if item.type in _CALLS]
+        calls = [Call(item, _called(item), getattr(item, "arguments", None)) for item in made]
+        if answers := await asyncio.to_thread(self.recovery.answer, calls):
+            results = [_result(call.id, text) for call, text in answers]
+            self._input = results if self._conversation_id else [*self._input, *items, *results]
+            return True
+        owed = [_result(item, unavailable(item.name)) for item in made if self.hides(item)]
+        self._model.remember(self._conversation_id or response_id, _Stored([*self._said, *_spoken(items)], owed))
+        return False
+
+    def hides(self, item: Any) -> bool:
+        return item.type in _CALLS and self.recovery.hides(_called(item))
+
+    def shown(self, output: Sequence[Any]) -> list[Any]:
+        return [item for item in output if not self.hides(item)]
+
+
+class _Stream:
+    """The events of a call's rounds, as those of one response."""
+
+    def __init__(self, call: _ModelCall) -> None:
+        self._call = call
+        self._earlier: list[Any] = []
+        self._usage: Any = None
+        self._rounds = self._sent = 0
+        self._begin_round()
+
+    def _begin_round(self) -> None:
+        self._gate: Gate[Any] = Gate(self._call.binding)
+        self._places: dict[int, int] = {}
+        self._hidden: set[int] = set()
+        self._done: list[Any] = []
+        self._completed: Any = None
+        self._rounds += 1
+
+    def feed(self, event: Any) -> list[Any]:
+        if event.type == "response.completed":
+            self._completed = event
+            return []
+        if (index := getattr(event, "output_index", None)) is None:
+            opening = event.type in ("response.created", "response.in_progress", "response.queued")
+            if opening and self._earlier:
+                return []
+            return self._numbered(self._gate.admit(event, answers=not opening, reasons=False))
+        item = getattr(event, "item", None)
+        if event.type == "response.output_item.done":
+            self._done.append(item)
+        if item and self._call.hides(item):
+            self._hidden.add(index)
+        if index in self._hidden:
+            return []
+        place = self._places.setdefault(index, len(self._earlier) + len(self._places))
+        reasons = "reasoning" in (item or event).type
+        moved = event.model_copy(update={"output_index": place})
+        return self._numbered(self._gate.admit(moved, answers=not reasons, reasons=reasons))
+
+    async def goes_on(self) -> bool:
+        if not self._completed:
+            return False
+        response = self._completed.response
+        self._output = response.output or self._done
+        self._usage = add_counts(self._usage, response.usage and response.usage.model_dump())
+        if not await self._call.goes_on(self._output, response.id):
+            return False
+        self._earlier += self._call.shown(self._output) if self._gate.open else []
+        self._begin_round()
+        return True
+
+    def finish(self) -> list[Any]:
+        if not self._completed:  # the runner reports the failure
+            return self._numbered(self._gate.release())
+        update: dict[str, Any] = {"output": [*self._earlier, *self._call.shown(self._output)]}
+        if self._rounds > 1 and self._usage:
+            update["usage"] = ResponseUsage.model_construct(**self._usage)
+            object.__setattr__(update["usage"], "_agents_sdk_request_count", self._rounds)
+        completed = self._completed.model_copy(update={"response": self._completed.response.model_copy(update=update)})
+        return self._numbered([*self._gate.release(), completed])
+
+    def _numbered(self, events: list[Any]) -> list[Any]:
+        first, self._sent = self._sent, self._sent + len(events)
+        return [self._without_search(e).model_copy(update={"sequence_number": n}) for n, e in enumerate(events, first)]
+
+    def _without_search(self, event: Any) -> Any:
+        """A response repeats the tools of its request."""
+        if not (response := getattr(event, "response", None)) or not response.tools:
+            return event
+        tools = [tool for tool in response.tools if not self._call.recovery.hides(getattr(tool, "name", ""))]
+        return event.model_copy(update={"response": response.model_copy(update={"tools": tools})})
+
+
+def _name(tool: Tool) -> str | None:
+    """None for a hosted tool."""
+    if isinstance(tool, FunctionTool):
+        return tool.qualified_name
+    return tool.name if isinstance(tool, CustomTool) else None
+
+
+def _called(item: Any) -> str:
+    namespace = getattr(item, "namespace", None)
+    return f"{namespace}.{item.name}" if namespace and namespace != item.name else str(item.name)
+
+
+def _spoken(items: Sequence[Any]) -> list[Any]:
+    return [item for item in items if item.get("role") or item.get("type") in _CALLS]
+
+
+def _result(item: Any, text: str) -> Any:
+    return {"type": f"{item.type}_output", "call_id": item.call_id, "output": text}
+
+
+async def _never_run(context: Any, arguments: str) -> None:
+    """The runner does not know the search tool: its calls are answered here, before the runner sees the reply."""

@@ -1,0 +1,250 @@
+"""A pydantic-ai model that is sent only the tools that a turn needs. The agent can still run all of its own."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from toolsift.binding import Binding
+from toolsift.errors import missing_extra
+from toolsift.integrations.recovery import Call, Gate, Recovery, as_test, narrowed
+from toolsift.rules import Allow
+
+try:
+    from pydantic_ai import RunContext, ToolDefinition
+    from pydantic_ai import messages as m
+    from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+    from pydantic_ai.models.wrapper import WrapperModel
+    from pydantic_ai.settings import ModelSettings, ToolOrOutput
+    from pydantic_ai.usage import RequestUsage
+except ImportError as error:
+    raise missing_extra("pydantic-ai") from error
+
+if TYPE_CHECKING:
+    from toolsift.router import ToolRouter
+
+
+class RoutedModel(WrapperModel):
+    """Routes the agent's function tools. `router` gives the settings and what was learned."""
+
+    def __init__(
+        self,
+        router: "ToolRouter",
+        model: Model | str,
+        *,
+        allow: Allow = None,
+        recover: bool = True,
+        learn: bool = False,
+    ) -> None:
+        super().__init__(model)
+        self.router, self.allow, self.recover, self.learn = router, narrowed(allow, None), recover, learn
+
+    async def request(
+        self,
+        messages: list[m.ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> m.ModelResponse:
+        call = await asyncio.to_thread(_ModelCall, self, messages, model_settings, model_request_parameters)
+        while True:
+            response = await self.wrapped.request(*call.request())
+            if not await call.goes_on(response):
+                return call.shown(response)
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[m.ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncGenerator[StreamedResponse]:
+        call = await asyncio.to_thread(_ModelCall, self, messages, model_settings, model_request_parameters)
+        async with AsyncExitStack() as streams:
+
+            async def send() -> StreamedResponse:
+                return await streams.enter_async_context(self.wrapped.request_stream(*call.request(), run_context))
+
+            yield _Stream(call, await send(), send)
+
+    async def count_tokens(
+        self,
+        messages: list[m.ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> RequestUsage:
+        call = await asyncio.to_thread(_ModelCall, self, messages, model_settings, model_request_parameters)
+        return await self.wrapped.count_tokens(*call.request())
+
+
+class _ModelCall:
+    def __init__(
+        self,
+        model: RoutedModel,
+        messages: list[m.ModelMessage],
+        settings: ModelSettings | None,
+        parameters: ModelRequestParameters,
+    ) -> None:
+        self._messages, self._settings, self._parameters = messages, settings, parameters
+        tools = parameters.function_tools
+        # pydantic-ai decides itself when its own tools, and deferred ones, are shown.
+        self._routed = {tool.name for tool in tools if not (tool.tool_kind or tool.defer_loading)}
+        self._permits = as_test(model.allow)
+        self._names = {tool.name for tool in tools}
+        self.binding = Binding(
+            model.router,
+            [*_instructions(parameters), *_conversation(messages)],
+            tools=[_definition(tool) for tool in tools if tool.name in self._routed],
+            allow=narrowed(self._routed, model.allow),
+            tool_choice=self._choice((settings or {}).get("tool_choice")),
+            # A conversation kept by the provider would keep the search too.
+            recover=model.recover and "openai_conversation_id" not in (settings or {}),
+        )
+        self.recovery = Recovery(self.binding, learn=model.learn, forbids=self._forbids)
+        self._spent: list[RequestUsage] = []
+
+    def _forbids(self, name: str) -> bool:
+        return name in self._names and not self._permits(name)
+
+    def _choice(self, choice: Any) -> Any:
+        if not any(map(self._permits, self._routed)):
+            return None
+        names = choice.function_tools if isinstance(choice, ToolOrOutput) else choice
+        return {"tools": [name for name in names if name in self._routed]} if isinstance(names, list) else choice
+
+    def request(self) -> tuple[list[m.ModelMessage], ModelSettings | None, ModelRequestParameters]:
+        left_out = self._routed.difference(self.binding.selection.names)
+        tools = [t for t in self._parameters.function_tools if t.name not in left_out and not self._forbids(t.name)]
+        if search := self.binding.search_tool:
+            tools.append(
+                ToolDefinition(
+                    name=search["name"], description=search["description"], parameters_json_schema=search["parameters"]
+                )
+            )
+        return self._messages, self._settings, replace(self._parameters, function_tools=tools)
+
+    async def goes_on(self, response: m.ModelResponse) -> bool:
+        calls = [Call(part.tool_call_id, part.tool_name, part.args) for part in response.tool_calls]
+        if answers := await asyncio.to_thread(self.recovery.answer, calls):
+            results = [m.ToolReturnPart(call.name, text, call.id) for call, text in answers]
+            self._messages = [*self._messages, response, m.ModelRequest(results)]
+            self._spent.append(response.usage)
+        return bool(answers)
+
+    def hides(self, part: m.ModelResponsePart) -> bool:
+        return isinstance(part, m.ToolCallPart) and self.recovery.hides(part.tool_name)
+
+    def usage(self, last: RequestUsage) -> RequestUsage:
+        return sum(self._spent, last)
+
+    def shown(self, response: m.ModelResponse, before: Sequence[m.ModelResponsePart] = ()) -> m.ModelResponse:
+        parts = [part for part in response.parts if not self.hides(part)]
+        # A stored response with an unanswered call cannot be continued, so its id is not offered.
+        response_id = response.provider_response_id if len(parts) == len(response.parts) else None
+        usage = self.usage(response.usage)
+        return replace(response, parts=[*before, *parts], usage=usage, provider_response_id=response_id)
+
+
+class _Stream(StreamedResponse):
+    """The rounds of a call as one response."""
+
+    def __init__(
+        self, call: _ModelCall, first: StreamedResponse, send: Callable[[], Awaitable[StreamedResponse]]
+    ) -> None:
+        super().__init__(first.model_request_parameters)
+        self._call, self._round, self._send = call, first, send
+        self._earlier: list[m.ModelResponsePart] = []
+
+    def __aiter__(self) -> AsyncIterator[m.ModelResponseStreamEvent]:
+        self._event_iterator = self._event_iterator or self._get_event_iterator()
+        return self._event_iterator
+
+    async def _get_event_iterator(self) -> AsyncIterator[m.ModelResponseStreamEvent]:
+        while True:
+            gate: Gate[m.ModelResponseStreamEvent] = Gate(self._call.binding)
+            places: dict[int, int] = {}
+            async for event in self._round:
+                for shown in self._admit(event, gate, places):
+                    yield shown
+            response = self._round.get()
+            if self.cancelled or not await self._call.goes_on(response):
+                break
+            self._round = await self._send()
+            self._earlier += [part for part in response.parts if gate.open and not self._call.hides(part)]
+        for event in gate.release():
+            yield event
+
+    def _admit(
+        self, event: m.ModelResponseStreamEvent, gate: Gate[m.ModelResponseStreamEvent], places: dict[int, int]
+    ) -> list[m.ModelResponseStreamEvent]:
+        if isinstance(event, m.FinalResultEvent):
+            if self.final_result_event:
+                return []
+            self.final_result_event = event
+            return gate.admit(event, answers=True, reasons=False)
+        part = event.part if isinstance(event, m.PartStartEvent) else None
+        if part and not self._call.hides(part):
+            places.setdefault(event.index, len(self._earlier) + len(places))
+        if event.index not in places:
+            return []
+        reasons = isinstance(part, m.ThinkingPart)
+        return gate.admit(
+            replace(event, index=places[event.index]), answers=bool(part) and not reasons, reasons=reasons
+        )
+
+    def get(self) -> m.ModelResponse:
+        return self._call.shown(self._round.get(), self._earlier)
+
+    async def close_stream(self) -> None:
+        await self._round.cancel()
+
+    @property
+    def usage(self) -> RequestUsage:
+        return self._call.usage(self._round.usage)
+
+    @property
+    def model_name(self) -> str:
+        return self._round.model_name
+
+    @property
+    def provider_name(self) -> str | None:
+        return self._round.provider_name
+
+    @property
+    def provider_url(self) -> str | None:
+        return self._round.provider_url
+
+    @property
+    def timestamp(self) -> datetime:
+        return self._round.timestamp
+
+
+def _definition(tool: ToolDefinition) -> dict[str, Any]:
+    labels = {key: (tool.metadata or {}).get(key) for key in ("group", "examples")}
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema, **labels}
+
+
+def _instructions(parameters: ModelRequestParameters) -> list[dict[str, Any]]:
+    return [{"role": "system", "content": part.content} for part in parameters.instruction_parts or ()]
+
+
+def _conversation(messages: list[m.ModelMessage]) -> Iterator[dict[str, Any]]:
+    for message in messages:
+        if isinstance(message, m.ModelResponse):
+            calls = [{"name": part.tool_name} for part in message.tool_calls]
+            yield {"role": "assistant", "content": message.text, "tool_calls": calls}
+            continue
+        for part in message.parts:
+            if isinstance(part, m.SystemPromptPart):
+                yield {"role": "system", "content": part.content}
+            elif isinstance(part, m.UserPromptPart):
+                items = [part.content] if isinstance(part.content, str) else part.content
+                yield {"role": "user", "content": [_block(item) for item in items]}
+
+
+def _block(item: Any) -> Any:
+    if isinstance(item, str | m.TextContent):
+        return item if isinstance(item, str) else item.content
+    return {"type": item.media_type if isinstance(item, m.BinaryContent) else item.kind}

@@ -1,0 +1,111 @@
+"""The rounds of one model call, for every agent framework: which calls stay hidden, and what answers them."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import orjson
+
+from toolsift.binding import MAX_SEARCHES, Binding
+from toolsift.rules import Allow, name_list
+
+logger = logging.getLogger("toolsift")
+
+MAX_ROUNDS = MAX_SEARCHES + 2
+"""The searches, one refusal and the answer."""
+
+Event = TypeVar("Event")
+
+
+class Call(NamedTuple):
+    id: Any
+    name: str
+    arguments: Any
+    """A dict, or its JSON."""
+
+
+class Recovery:
+    """Send the binding's tools, pass the reply's calls to `answer`, and go again while it has answers.
+
+    A call to a forbidden tool is hidden like a search, so no executor downstream can run it.
+    `forbids` replaces the binding's word on that, for a framework with tools that are not routed.
+    """
+
+    def __init__(self, binding: Binding, *, learn: bool, forbids: Callable[[str], bool] | None = None) -> None:
+        self.binding, self._learn, self._forbids = binding, learn, forbids or binding.forbids
+        self.rounds = 1
+
+    def hides(self, name: str) -> bool:
+        searching = self.binding.search_tool is not None or self.binding.searches > 0
+        return self._forbids(name) or (searching and name == self.binding.search_name)
+
+    def answer(self, calls: Sequence[Call]) -> list[tuple[Call, str]]:
+        """A result for each call, or none if the reply, less its hidden calls, is the caller's. This blocks."""
+        shown = [call.name for call in calls if not self.hides(call.name)]
+        if shown or not calls:
+            if self._learn:
+                self.binding.learn(shown)
+            return []
+        if self.rounds == MAX_ROUNDS:
+            logger.warning("The model still calls tools that it was not offered after %d requests.", MAX_ROUNDS)
+            return []
+        self.rounds += 1
+        return [(call, self._result(call)) for call in calls]
+
+    def _result(self, call: Call) -> str:
+        if call.name != self.binding.search_name or self.binding.search_tool is None:
+            return unavailable(call.name)
+        arguments = call.arguments
+        with suppress(orjson.JSONDecodeError):  # the binding asks again for a query
+            arguments = orjson.loads(arguments)
+        return self.binding.search(arguments)
+
+
+class Gate(Generic[Event]):
+    """Holds back the opening of a streamed round until it is known that the caller will see that round.
+
+    Reasoning waits too, if a search may follow: providers reject reasoning replayed without the call it led to.
+    """
+
+    def __init__(self, binding: Binding) -> None:
+        self._holds_reasoning = binding.search_tool is not None
+        self.held: list[Event] = []
+        self.open = False
+
+    def admit(self, event: Event, *, answers: bool, reasons: bool) -> list[Event]:
+        self.held.append(event)
+        self.open |= answers or (reasons and not self._holds_reasoning)
+        return self.release() if self.open else []
+
+    def release(self) -> list[Event]:
+        held, self.held = self.held, []
+        return held
+
+
+def unavailable(name: str) -> str:
+    """The same for a forbidden tool as for an unknown one, and naming no other."""
+    return f"{name} is not available. Use a tool that you were offered, or answer without one."
+
+
+def as_test(allow: Allow) -> Callable[[str], bool]:
+    if allow is None:
+        return lambda _: True
+    return allow if callable(allow) else frozenset(name_list(allow)).__contains__
+
+
+def narrowed(allow: Allow, further: Allow) -> Allow:
+    """What both permit. Iterators are read here, once."""
+    if allow is None and further is None:
+        return None
+    first, second = as_test(allow), as_test(further)
+    return lambda name: first(name) and second(name)
+
+
+def add_counts(earlier: Any, later: Any) -> Any:
+    """The sum of two usage reports, of any provider."""
+    if isinstance(earlier, dict) and isinstance(later, dict):
+        return {key: add_counts(earlier.get(key), later.get(key)) for key in earlier | later}
+    if type(earlier) in (int, float) and type(later) in (int, float):
+        return earlier + later
+    return earlier if later is None else later
