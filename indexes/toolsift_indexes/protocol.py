@@ -10,6 +10,7 @@ import numpy.typing as npt
 Vectors = npt.NDArray[np.float32]
 
 FORMAT_VERSION = 1
+LOCK_WAIT_SECONDS = 60
 
 
 def unit(vectors: npt.ArrayLike) -> Vectors:
@@ -65,7 +66,11 @@ class VectorIndex(Protocol):
     def describe(self) -> IndexInfo: ...
 
 
-def check_origin(location: str, *, version: int, stored_model: str, model: str | None) -> None:
+def check_origin(location: str, origin: tuple[int, str] | None, model: str | None) -> None:
+    """`origin` is the stored format and model. Every call checks it, since an index can be replaced while in use."""
+    if origin is None:
+        raise DamagedIndexError(f"The index at {location} does not say which model made it. Delete it and rebuild.")
+    version, stored_model = origin
     if version > FORMAT_VERSION:
         raise VectorIndexError(
             f"The index at {location} has format {version}, and this release reads up to {FORMAT_VERSION}. "

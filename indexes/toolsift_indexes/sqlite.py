@@ -1,6 +1,9 @@
 """An index in one SQLite file."""
 
+import os
+import re
 import sqlite3
+import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from json import dumps
@@ -10,6 +13,7 @@ import numpy as np
 
 from toolsift_indexes.protocol import (
     FORMAT_VERSION,
+    LOCK_WAIT_SECONDS,
     DamagedIndexError,
     IndexInfo,
     Sum,
@@ -18,13 +22,18 @@ from toolsift_indexes.protocol import (
     check_origin,
 )
 
-_LOCK_WAIT_SECONDS = 60
 _TABLES = (
     "CREATE TABLE toolsift_meta (version INTEGER NOT NULL, model TEXT NOT NULL, revision INTEGER NOT NULL)",
     "CREATE TABLE vectors (key TEXT PRIMARY KEY, vector BLOB NOT NULL)",
     "CREATE TABLE sums (key TEXT PRIMARY KEY, total BLOB NOT NULL, terms INTEGER NOT NULL)",
 )
 _AMONG = "key IN (SELECT value FROM json_each(?))"
+_DATABASE_ADDRESS = re.compile(r"\s*[\"']?([\w+:]{2,}:[/\\]|(host|user|dbname|password)\s*=)")
+
+# A child forked during another thread's transaction would inherit SQLite's record of its lock, and wait for ever.
+_in_use = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_in_use.acquire, after_in_parent=_in_use.release, after_in_child=_in_use.release)
 
 
 def _pack(vector: Vectors) -> bytes:
@@ -37,18 +46,18 @@ def _unpack(blob: bytes) -> Vectors:
 
 class SQLiteIndex:
     def __init__(self, path: Path, model: str | None) -> None:
-        self.path = path.expanduser().absolute()
-        if self.path.is_dir():
-            self.path /= "index.sqlite"
-        if not (self.path.is_file() and self._tables()):
-            if model is None:
-                raise VectorIndexError(f"There is no index at {self.path}.")
-            self._create(model)
-        if "toolsift_meta" not in self._tables():
-            raise DamagedIndexError(f"{self.path} is a database, but not a toolsift index.")
-        with self._transaction() as db:
-            version, stored_model = db.execute("SELECT version, model FROM toolsift_meta").fetchone()
-        check_origin(str(self.path), version=version, stored_model=stored_model, model=model)
+        if _DATABASE_ADDRESS.match(str(path)):  # as a file name, it would put a password on the disk
+            raise VectorIndexError("An index is the path of a file, or a URL that starts with exactly postgresql://.")
+        self.path, self._model = path, model
+        with self._errors("open"):
+            self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 - pathlib's raises on ~tools.db
+            if self.path.is_dir():
+                self.path /= "index.sqlite"
+            if not (self.path.is_file() and self._tables()):
+                self._create()
+            if "toolsift_meta" not in self._tables():
+                raise DamagedIndexError(f"{self.path} is a database, but not a toolsift index.")
+        self.revision()  # refuses another model's index now
 
     def get(self, keys: Collection[str]) -> dict[str, Vectors]:
         with self._transaction() as db:
@@ -94,28 +103,43 @@ class SQLiteIndex:
         return IndexInfo(location=str(self.path), version=version, model=model, vectors=vectors, sums=sums)
 
     def _tables(self) -> list[str]:
-        with self._transaction() as db:
+        with self._connection("BEGIN") as db:
             return [name for (name,) in db.execute("SELECT name FROM sqlite_master")]
 
-    def _create(self, model: str) -> None:
-        with self._transaction(write=True) as db:
+    def _create(self) -> None:
+        if self._model is None:
+            raise VectorIndexError(f"There is no index at {self.path}.")
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self._connection("BEGIN IMMEDIATE", mode="rwc") as db:
             if not db.execute("SELECT 1 FROM sqlite_master").fetchone():  # another process may have won
                 for table in _TABLES:
                     db.execute(table)
-                db.execute("INSERT INTO toolsift_meta VALUES (?, ?, 0)", [FORMAT_VERSION, model])
+                db.execute("INSERT INTO toolsift_meta VALUES (?, ?, 0)", [FORMAT_VERSION, self._model])
 
     @contextmanager
     def _transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """A connection of its own for each call, so that none crosses a thread or a fork."""
+        with (
+            self._errors("write" if write else "read"),
+            self._connection("BEGIN IMMEDIATE" if write else "BEGIN") as db,
+        ):
+            check_origin(str(self.path), db.execute("SELECT version, model FROM toolsift_meta").fetchone(), self._model)
+            yield db
+
+    @contextmanager
+    def _connection(self, begin: str, mode: str = "rw") -> Iterator[sqlite3.Connection]:
+        """One for each call, so that none crosses a thread or a fork. `rw` also opens a read-only file."""
+        uri = f"{self.path.as_uri()}?mode={mode}"
+        with _in_use, closing(sqlite3.connect(uri, LOCK_WAIT_SECONDS, isolation_level=None, uri=True)) as db:
+            db.execute(begin)
+            yield db
+            db.commit()
+
+    @contextmanager
+    def _errors(self, verb: str) -> Iterator[None]:
         try:
-            if write:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self.path, _LOCK_WAIT_SECONDS, isolation_level=None)) as db:
-                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield db
-                db.commit()
-        except (sqlite3.Error, OSError, ValueError) as error:
+            yield
+        except (sqlite3.Error, OSError, ValueError, TypeError) as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             damaged = code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-            kind = DamagedIndexError if damaged or isinstance(error, ValueError) else VectorIndexError
-            raise kind(f"Cannot {'write' if write else 'read'} the index at {self.path}: {error}") from error
+            kind = DamagedIndexError if damaged or isinstance(error, ValueError | TypeError) else VectorIndexError
+            raise kind(f"Cannot {verb} the index at {self.path}: {error}") from error
