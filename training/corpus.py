@@ -1,0 +1,77 @@
+"""The training text: the public sets in a data folder, and the model-written rows beside this file."""
+
+import gzip
+import json
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from toolsift.catalog import parse_tool
+from toolsift.catalog.wording import summary
+
+WRITTEN = Path(__file__).parent / "data"
+PUBLIC_SETS = (
+    "acebench", "bfcl-static", "glaive", "nestools", "seal-tools", "toolace-xlam-sample", "toolalpaca",
+    "massive-en", "massive-vi", "massive-multi",
+)  # fmt: skip
+
+Wordings = tuple[str, ...]  # one tool, in each language that it is described in
+
+
+@dataclass(frozen=True)
+class Example:
+    text: str
+    tools: tuple[Wordings, ...]
+    group: str
+    lang: str
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def _fingerprint(tool: dict[str, Any]) -> str:
+    return re.sub(r"\W+", " ", (tool["description"] or "").lower()).strip()[:80]
+
+
+def _catalogs(data: Path) -> dict[str, dict[str, list[dict[str, Any]]]]:
+    """Tools by catalog and name, less any that an evaluation catalog also holds."""
+    held_out = {_fingerprint(tool) for path in data.glob("eval/*/tools.jsonl") for tool in read_rows(path)}
+    catalogs: dict[str, dict[str, list[dict[str, Any]]]] = defaultdict(dict)
+    for path in sorted(data.glob("train/*/tools.jsonl.gz")):
+        for tool in read_rows(path):
+            if _fingerprint(tool) not in held_out:
+                catalogs[path.parent.name][tool["name"]] = [tool]
+    for name, tools in catalogs["toucan-tools"].items():
+        tools[0]["name"] = name.split(".", 1)[1]  # the prefix is the publisher's handle
+    for name, tools in catalogs["massive-vi"].items():
+        tools += catalogs["massive-vi-vitools"][name]
+    for row in read_rows(WRITTEN / "tools.jsonl"):
+        tool = row | {"parameters": {"properties": {name: {} for name in row["parameters"]}}}
+        wordings = [tool | {"description": row[lang]} for lang in ("en", "vi") if lang in row]
+        catalogs[row["catalog"]][row["name"]] = wordings
+    return catalogs
+
+
+def load_examples(data: Path) -> dict[str, list[Example]]:
+    """Labelled requests by source. A model-written source is named `written/CATALOG`."""
+    catalogs = _catalogs(data)
+    rows = [(f"written/{row['catalog']}", row) for row in read_rows(WRITTEN / "requests.jsonl")]
+    for name in PUBLIC_SETS:
+        for row in read_rows(data / "train" / name / "queries.jsonl.gz"):
+            asked = [message["content"] for message in row["messages"] if message["role"] == "user"]
+            rows.append((name, row | {"catalog": name, "text": " ".join(asked)}))
+    sources = defaultdict(list)
+    for source, row in rows:
+        tools = [catalogs[row["catalog"]].get(name) for name in dict.fromkeys(row["tools"])]
+        if tools and all(tools):
+            wordings = tuple(tuple(summary(parse_tool(version)) for version in tool) for tool in tools)
+            first = tools[0][0]
+            group = first.get("group") or first["name"]
+            sources[source].append(Example(row["text"], wordings, group, row.get("lang", "en")))
+    for row in read_rows(WRITTEN / "glossary.jsonl"):
+        sources["written/glossary"].append(Example(row["vi"], ((row["en"],),), row["en"], "vi"))
+    return sources
