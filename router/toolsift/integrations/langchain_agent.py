@@ -16,7 +16,7 @@ from toolsift.catalog.snapshot import parse_tools
 from toolsift.errors import SelectionError, missing_extra
 from toolsift.integrations.langchain_call import Routing
 from toolsift.integrations.langchain_model import routed
-from toolsift.integrations.langchain_tools import deferred, name_of
+from toolsift.integrations.langchain_tools import bindable, deferred, name_of
 from toolsift.integrations.recovery import as_test, unavailable
 from toolsift.router import ToolRouter, Tools
 from toolsift.rules import Allow
@@ -101,7 +101,7 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
                 raise SelectionError(f"always_include names {pin!r}, which is not among the agent's tools.")
         # The model recovers, not this hook: LangGraph streams whatever a call of `handler` produces.
         routing = Routing(router=self.router, allow=allow, learn=self._learn, binding=binding)
-        tools = [*binding.selection.tools, *deferred(given, binding)]
+        tools = [*map(bindable, binding.selection.tools, binding.selection.names), *deferred(given, binding)]
         return request.override(model=routed(request.model, routing), tools=tools)
 
     def _definitions_besides(self, tools: Sequence[Any]) -> Iterator[Any]:
@@ -123,7 +123,7 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
         policy: Any = self._allow
         if policy is None:
             return None
-        if "request" not in inspect.signature(policy).parameters:
+        if inspect.isbuiltin(policy) or "request" not in inspect.signature(policy).parameters:
             return lambda name: _verdict(policy(name))
         allow = policy(AgentRequest(state["messages"], state, runtime))
         if not isinstance(allow, Iterable) and not callable(allow):

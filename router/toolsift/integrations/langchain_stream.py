@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 
 from toolsift.integrations.langchain_call import ModelCall
-from toolsift.integrations.langchain_messages import has_thinking, next_index, shifted
+from toolsift.integrations.langchain_messages import next_index, shifted, without_thinking
 from toolsift.integrations.recovery import Gate
 
 # Merging chunks joins their strings, so the rest of the metadata comes once, at the end, from the last round.
@@ -41,9 +41,8 @@ class ChunkStream:
             metadata = (chunk.generation_info or {}) | message.response_metadata
             kept = {key: value for key, value in metadata.items() if key in _PER_CHUNK_METADATA}
             message = message.model_copy(update={"response_metadata": kept})
-            answers = bool(message.text or message.tool_call_chunks)
-            reasons = has_thinking(message) or bool(message.additional_kwargs)
-            yield from map(self._shown, self._gate.admit(message, answers=answers, reasons=reasons))
+            answers = without_thinking(message).content or message.tool_call_chunks
+            yield from map(self._shown, self._gate.admit(message, answers=bool(answers)))
 
     def finish(self) -> Iterator[ChatGenerationChunk]:
         yield from map(self._shown, self._gate.release())

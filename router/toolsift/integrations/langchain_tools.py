@@ -54,7 +54,7 @@ def bindable(tool: Any, name: str) -> Any:
     function = {"name": name, "description": spec.description, "parameters": schema}
     if (strict := extra(extra(tool, "function") or tool, "strict")) is not None:
         function["strict"] = strict
-    return {"type": "function", "function": function}
+    return function  # not in OpenAI's envelope, on which LangChain would ignore `strict=True`
 
 
 def _is_wire_shaped(tool: dict[str, Any]) -> bool:
@@ -63,7 +63,7 @@ def _is_wire_shaped(tool: dict[str, Any]) -> bool:
         return False
     if "input_schema" in tool:
         return "description" in tool
-    return tool.get("type") == "custom" or (tool.get("type") == "function" and "parameters" in function)
+    return tool.get("type") == "custom" or "parameters" in function
 
 
 def with_cache_marker(sent: list[Any], known: Iterable[Any]) -> list[Any]:

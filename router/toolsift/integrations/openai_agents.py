@@ -18,6 +18,8 @@ try:
     from agents import CustomTool, FunctionTool, ItemHelpers, ModelResponse, ModelSettings, MultiProvider, Tool, Usage
     from agents.items import TResponseStreamEvent
     from agents.models.interface import Model
+    from agents.models.openai_responses import OpenAIResponsesModel
+    from openai import omit
     from openai.types.responses import ResponseUsage
 except ImportError as error:
     raise missing_extra("openai-agents") from error
@@ -140,6 +142,8 @@ class _ModelCall:
         settings = self._arguments["model_settings"]
         if not tools and not self._arguments["handoffs"]:
             settings = replace(settings, tool_choice=None, parallel_tool_calls=None)
+            if isinstance(self._model.wrapped, OpenAIResponsesModel):  # which would send `tools: []`
+                settings = replace(settings, extra_body={"tools": omit, **(settings.extra_body or {})})
         return self._arguments | {"input": self._input, "tools": tools, "model_settings": settings}
 
     async def goes_on(self, output: Sequence[Any], response_id: str | None) -> bool:
@@ -167,6 +171,7 @@ class _Stream:
     def __init__(self, call: _ModelCall) -> None:
         self._call = call
         self._earlier: list[Any] = []
+        self._opened = False
         self._usage: Any = None
         self._rounds = self._sent = 0
         self._begin_round()
@@ -185,9 +190,9 @@ class _Stream:
             return []
         if (index := getattr(event, "output_index", None)) is None:
             opening = event.type in ("response.created", "response.in_progress", "response.queued")
-            if opening and self._earlier:
+            if opening and self._opened:
                 return []
-            return self._numbered(self._gate.admit(event, answers=not opening, reasons=False))
+            return self._numbered(self._gate.admit(event, answers=not opening))
         item = getattr(event, "item", None)
         if event.type == "response.output_item.done":
             self._done.append(item)
@@ -196,9 +201,8 @@ class _Stream:
         if index in self._hidden:
             return []
         place = self._places.setdefault(index, len(self._earlier) + len(self._places))
-        reasons = "reasoning" in (item or event).type
         moved = event.model_copy(update={"output_index": place})
-        return self._numbered(self._gate.admit(moved, answers=not reasons, reasons=reasons))
+        return self._numbered(self._gate.admit(moved, answers="reasoning" not in (item or event).type))
 
     async def goes_on(self) -> bool:
         if not self._completed:
@@ -208,7 +212,8 @@ class _Stream:
         self._usage = add_counts(self._usage, response.usage and response.usage.model_dump())
         if not await self._call.goes_on(self._output, response.id):
             return False
-        self._earlier += self._call.shown(self._output) if self._gate.open else []
+        if self._gate.open:
+            self._earlier, self._opened = [*self._earlier, *self._call.shown(self._output)], True
         self._begin_round()
         return True
 

@@ -183,16 +183,14 @@ class _Stream(StreamedResponse):
             if self.final_result_event:
                 return []
             self.final_result_event = event
-            return gate.admit(event, answers=True, reasons=False)
+            return gate.admit(event, answers=True)
         part = event.part if isinstance(event, m.PartStartEvent) else None
         if part and not self._call.hides(part):
             places.setdefault(event.index, len(self._earlier) + len(places))
         if event.index not in places:
             return []
-        reasons = isinstance(part, m.ThinkingPart)
-        return gate.admit(
-            replace(event, index=places[event.index]), answers=bool(part) and not reasons, reasons=reasons
-        )
+        answers = part is not None and not isinstance(part, m.ThinkingPart)
+        return gate.admit(replace(event, index=places[event.index]), answers=answers)
 
     def get(self) -> m.ModelResponse:
         return self._call.shown(self._round.get(), self._earlier)

@@ -63,23 +63,22 @@ class Recovery:
 
 
 class Gate(Generic[Event]):
-    """Holds back the opening of a streamed round until it is known that the caller will see that round.
+    """While a search may follow, holds back a streamed round until it starts to answer.
 
-    Reasoning waits too, if a search may follow: providers reject reasoning replayed without the call it led to.
+    Reasoning waits too: it would show the search, and providers reject it replayed without the call it led to.
     """
 
     def __init__(self, binding: Binding) -> None:
-        self._holds_reasoning = binding.search_tool is not None
-        self.held: list[Event] = []
-        self.open = False
+        self._held: list[Event] = []
+        self.open = binding.search_tool is None
 
-    def admit(self, event: Event, *, answers: bool, reasons: bool) -> list[Event]:
-        self.held.append(event)
-        self.open |= answers or (reasons and not self._holds_reasoning)
+    def admit(self, event: Event, *, answers: bool) -> list[Event]:
+        self._held.append(event)
+        self.open |= answers
         return self.release() if self.open else []
 
     def release(self) -> list[Event]:
-        held, self.held = self.held, []
+        held, self._held = self._held, []
         return held
 
 

@@ -1,0 +1,17 @@
+"""Route a LangChain chat model's tools. Needs langchain-openai and OPENAI_API_KEY."""
+
+from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_openai import ChatOpenAI
+
+from toolsift import ToolRouter
+from toolsift.catalog import BUNDLED
+
+llm = ToolRouter(BUNDLED).wrap(ChatOpenAI(model="gpt-5-mini"))
+
+messages = [HumanMessage("What's the weather in Hanoi?")]
+while (reply := llm.invoke(messages)).tool_calls:
+    messages.append(reply)
+    for call in reply.tool_calls:
+        print(f"The model calls {call['name']} with {call['args']}")
+        messages.append(ToolMessage("31 °C, sunny", tool_call_id=call["id"]))
+print(reply.text)

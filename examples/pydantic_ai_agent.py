@@ -1,0 +1,27 @@
+"""Route the tools of a pydantic-ai agent. Needs the pydantic-ai and openai extras, and OPENAI_API_KEY."""
+
+from pydantic_ai import Agent
+
+from toolsift import ToolRouter
+from toolsift.integrations.pydantic_ai import RoutedModel
+
+
+def get_weather(city: str) -> str:
+    """Get the current weather in a city."""
+    return f"31 °C and sunny in {city}"
+
+
+def convert_currency(amount: float, source: str, target: str) -> str:
+    """Convert money from one currency to another."""
+    return f"{amount} {source} is {amount * 25_000} {target}"
+
+
+def track_order(order_id: str) -> str:
+    """Tra cứu đơn hàng đang ở đâu."""
+    return f"{order_id}: đang giao"
+
+
+model = RoutedModel(ToolRouter(max_tools=2), "openai:gpt-5-mini")
+agent = Agent(model, tools=[get_weather, convert_currency, track_order])
+
+print(agent.run_sync("What's the weather in Hanoi?").output)
