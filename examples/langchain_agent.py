@@ -21,7 +21,7 @@ def track_order(order_id: str) -> str:
 
 
 tools = [get_weather, convert_currency, track_order]
-agent = create_agent("openai:gpt-5-mini", tools, middleware=[ToolRouterMiddleware(max_tools=2)])
+agent = create_agent("openai:gpt-6.1-terra", tools, middleware=[ToolRouterMiddleware(max_tools=2)])
 
 for message in agent.invoke({"messages": "What's the weather in Hanoi?"})["messages"]:
     message.pretty_print()

@@ -6,7 +6,7 @@ from langchain_openai import ChatOpenAI
 from toolsift import ToolRouter
 from toolsift.catalog import BUNDLED
 
-llm = ToolRouter(BUNDLED).wrap(ChatOpenAI(model="gpt-5-mini"))
+llm = ToolRouter(BUNDLED).wrap(ChatOpenAI(model="gpt-6.1-terra"))
 
 messages = [HumanMessage("What's the weather in Hanoi?")]
 while (reply := llm.invoke(messages)).tool_calls:

@@ -21,7 +21,7 @@ def track_order(order_id: str) -> str:
     return f"{order_id}: đang giao"
 
 
-model = RoutedModel(ToolRouter(max_tools=2), "gpt-5-mini")
+model = RoutedModel(ToolRouter(max_tools=2), "gpt-6.1-terra")
 tools = [function_tool(tool) for tool in (get_weather, convert_currency, track_order)]
 agent = Agent("assistant", model=model, tools=tools)
 

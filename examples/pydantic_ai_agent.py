@@ -21,7 +21,7 @@ def track_order(order_id: str) -> str:
     return f"{order_id}: đang giao"
 
 
-model = RoutedModel(ToolRouter(max_tools=2), "openai:gpt-5-mini")
+model = RoutedModel(ToolRouter(max_tools=2), "openai:gpt-6.1-terra")
 agent = Agent(model, tools=[get_weather, convert_currency, track_order])
 
 print(agent.run_sync("What's the weather in Hanoi?").output)

@@ -182,6 +182,24 @@ def test_pydantic_ai_streams_the_answer_after_a_search(router, provider, catalog
     assert asyncio.run(texts()) == ["It is su", "nny in H", "anoi."]
 
 
+def test_claudes_thinking_survives_a_search_in_pydantic_ai(router, provider, catalog, ran, streamed):
+    provider.script(SEARCH, MERGE, "Merged.")
+    settings, tools = {"anthropic_thinking": {"type": "adaptive"}}, pydantic_tools(catalog, ran)
+    assert asyncio.run(run_pydantic("anthropic", streamed, tools, router, WEATHER, settings, str)).output == "Merged."
+
+
+def test_a_pydantic_ai_stream_can_be_cancelled(router, provider):
+    agent = pydantic_ai.Agent(for_pydantic.RoutedModel(router, "openai-chat:model"))
+    provider.script("It is sunny in Hanoi.")
+
+    async def cancelled():
+        async with agent.run_stream(WEATHER) as result:
+            await result.cancel()
+            return result.response
+
+    assert asyncio.run(cancelled()).state == "interrupted"
+
+
 @pytest.mark.parametrize("history", [{}, {"auto_previous_response_id": True}, {"conversation_id": "conv_1"}], ids=str)
 def test_the_agents_sdk_recovers_wherever_the_history_is_kept(router, provider, catalog, ran, streamed, history):
     agent = agents.Agent(

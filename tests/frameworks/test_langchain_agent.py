@@ -163,6 +163,14 @@ def test_prompt_caching_works_before_or_after_it(tools, provider, order):
         assert [sent["name"] for sent in request.tools if "cache_control" in sent] == request.names[-1:]
 
 
+def test_the_permissions_of_a_wrapped_model_hold_under_it(tools, model, provider, ran):
+    wrapped = ToolRouter().wrap(model, allow=lambda name: name != "get_weather")
+    provider.script(call("get_weather", city="Hanoi"), "No.")
+    create_agent(wrapped, tools, middleware=[ToolRouterMiddleware()]).invoke(WEATHER)
+    assert ran == []
+    assert all(len(request.names) <= 15 and "get_weather" not in request.names for request in provider.requests)
+
+
 def test_a_tool_that_later_middleware_drops_stays_dropped(tools, model, provider):
     @wrap_model_call
     def drop(request, handler):

@@ -21,7 +21,8 @@ from toolsift.integrations.langchain_tools import (
     name_of,
     with_cache_marker,
 )
-from toolsift.integrations.recovery import Call, Recovery, add_counts, narrowed
+from toolsift.integrations.recovery import STALE_THINKING, Recovery, narrowed
+from toolsift.integrations.wire.values import Call, add_usage, without
 from toolsift.rules import Allow
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 _TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls", "strict")
 _USAGE_KEYS = ("token_usage", "usage")
 _THINKING_BETA = "thinking-binding-controls-2026-08-01"
-_STALE_THINKING = "bound to a different conversation"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +110,7 @@ class ModelCall:
         try:
             yield
         except Exception as error:
-            if _STALE_THINKING not in str(error) or not any(map(has_thinking, self.messages)):
+            if STALE_THINKING not in str(error) or not any(map(has_thinking, self.messages)):
                 raise
             self.messages = [without_thinking(message) for message in self.messages]
 
@@ -118,9 +118,9 @@ class ModelCall:
         reply = result.generations[0].message
         assert isinstance(reply, AIMessage)
         self._result, self._reply = result, reply
-        self.usage = add_counts(self.usage, reply.usage_metadata)
+        self.usage = add_usage(self.usage, reply.usage_metadata)
         output = result.llm_output or {}
-        self._raw_usage = add_counts(self._raw_usage, {key: output[key] for key in _USAGE_KEYS if key in output})
+        self._raw_usage = add_usage(self._raw_usage, {key: output[key] for key in _USAGE_KEYS if key in output})
 
     def editor(self) -> CallEditor:
         """Turns a reply, or its chunks, into what the caller sees."""
@@ -129,7 +129,7 @@ class ModelCall:
     def metadata(self, metadata: dict[str, Any]) -> dict[str, Any]:
         """A stored response with an unanswered call cannot be continued, so its id is not offered."""
         unusable = self._hid_calls and getattr(self._unbound, "use_previous_response_id", False)
-        return {key: value for key, value in metadata.items() if not (unusable and key == "id")}
+        return without(metadata, "id") if unusable else metadata
 
     def result(self) -> ChatResult:
         generations = []
@@ -158,7 +158,7 @@ class ModelCall:
     def _bind(self) -> None:
         tools, options = self._tools(), dict(self._options)
         if not tools:
-            options = {key: value for key, value in options.items() if key not in _TOOL_KEYS}
+            options = without(options, *_TOOL_KEYS)
         if "tool_choice" in options:
             options["tool_choice"] = self._aliases.in_choice(options["tool_choice"])
         # Options such as `response_format` are converted by `bind_tools`, even with no tools.

@@ -61,7 +61,8 @@ class CallEditor:
 
 
 def next_index(chunk: AIMessageChunk) -> int:
-    return max((entry["index"] + 1 for entry in chunk.content if _has_index(entry)), default=0)
+    blocks: Any = chunk.content
+    return max((block["index"] + 1 for block in filter(_has_index, blocks)), default=0)
 
 
 def shifted(chunk: AIMessageChunk, offset: int) -> AIMessageChunk:

@@ -40,7 +40,9 @@ def routed(model: Any, routing: Routing) -> Any:
         # Tools bound earlier move inside, where a later `bind_tools` replaces them, as it would have.
         kwargs = dict(model.kwargs)
         if "tools" in kwargs:
-            choice = {key: kwargs.pop(key) for key in ("tool_choice", "parallel_tool_calls") if key in kwargs}
+            choice: dict[str, Any] = {
+                key: kwargs.pop(key) for key in ("tool_choice", "parallel_tool_calls") if key in kwargs
+            }
             routing = replace(routing, tools=kwargs.pop("tools"), options=choice)
         return model.model_copy(update={"bound": routed(model.bound, routing), "kwargs": kwargs})
     if isinstance(model, RunnableWithFallbacks):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessageChunk
@@ -11,6 +10,7 @@ from langchain_core.outputs import ChatGenerationChunk
 from toolsift.integrations.langchain_call import ModelCall
 from toolsift.integrations.langchain_messages import next_index, shifted, without_thinking
 from toolsift.integrations.recovery import Gate
+from toolsift.integrations.wire.values import without
 
 # Merging chunks joins their strings, so the rest of the metadata comes once, at the end, from the last round.
 _PER_CHUNK_METADATA = ("model_provider", "output_version", "logprobs")
@@ -50,11 +50,13 @@ class ChunkStream:
         closing = AIMessageChunk(
             content="" if isinstance(self._last.message.content, str) else [],
             id=self._message_id(),
-            response_metadata=_once(metadata),
+            response_metadata=without(metadata, "logprobs"),
             usage_metadata=self._call.usage,
             chunk_position="last",
         )
-        yield ChatGenerationChunk(message=closing, generation_info=_once(self._last.generation_info or {}) or None)
+        yield ChatGenerationChunk(
+            message=closing, generation_info=without(self._last.generation_info or {}, "logprobs") or None
+        )
 
     def _shown(self, message: AIMessageChunk) -> ChatGenerationChunk:
         message = shifted(message, self._offset)
@@ -67,7 +69,3 @@ class ChunkStream:
         if not self._id:
             self._id = self._chunks[0].message.id
         return self._id
-
-
-def _once(metadata: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in metadata.items() if key != "logprobs"}

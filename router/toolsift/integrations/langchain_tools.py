@@ -8,6 +8,8 @@ from langchain_core.tools import BaseTool, StructuredTool
 from toolsift.binding import Binding
 from toolsift.catalog.names import portable_name, unique_names
 from toolsift.catalog.spec import builtin_name, parse_tool
+from toolsift.integrations.wire.toolbox import move_marker
+from toolsift.integrations.wire.values import without
 
 _ROUTING_KEYS = ("group", "examples")
 
@@ -49,7 +51,7 @@ def bindable(tool: Any, name: str) -> Any:
     spec = parse_tool(tool)
     schema = {"properties": {}, **spec.parameters, "type": "object"}
     if isinstance(tool, Mapping) and "input_schema" in tool:
-        kept = {key: value for key, value in tool.items() if key not in _ROUTING_KEYS}
+        kept = without(dict(tool), *_ROUTING_KEYS)
         return kept | {"name": name, "description": spec.description, "input_schema": schema}
     function = {"name": name, "description": spec.description, "parameters": schema}
     if (strict := extra(extra(tool, "function") or tool, "strict")) is not None:
@@ -70,11 +72,7 @@ def with_cache_marker(sent: list[Any], known: Iterable[Any]) -> list[Any]:
     """Anthropic caches up to the marked tool, so the marker goes to the last one loaded."""
     loaded = [tool for tool in sent if extra(tool, "input_schema") and not extra(tool, "defer_loading")]
     marker = next(filter(None, (extra(tool, "cache_control") for tool in known)), None) if loaded else None
-    if not marker:
-        return sent
-    bare = [{key: value for key, value in tool.items() if key != "cache_control"} for tool in sent]
-    bare[sent.index(loaded[-1])]["cache_control"] = marker
-    return bare
+    return move_marker(sent, marker)
 
 
 class Aliases:

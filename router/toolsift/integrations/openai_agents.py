@@ -1,17 +1,16 @@
 """An OpenAI Agents SDK model that is sent only the tools that a turn needs. The agent can still run all of its own."""
 
 import asyncio
-import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from cachetools import LRUCache
+from typing import TYPE_CHECKING, Any
 
 from toolsift.binding import Binding
 from toolsift.errors import missing_extra
-from toolsift.integrations.recovery import Call, Gate, Recovery, add_counts, as_test, narrowed, unavailable
+from toolsift.integrations.recovery import Gate, Recovery, as_test, narrowed, unavailable
+from toolsift.integrations.wire.threads import Thread, Threads
+from toolsift.integrations.wire.values import Call, add_usage
 from toolsift.rules import Allow
 
 try:
@@ -29,15 +28,6 @@ if TYPE_CHECKING:
 
 _PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
 _CALLS = ("function_call", "custom_tool_call")
-_REMEMBERED_RESPONSES = 2048
-
-
-class _Stored(NamedTuple):
-    """Of a conversation that the provider keeps: a request then holds only what is new."""
-
-    said: Sequence[Any] = ()
-    owed: Sequence[Any] = ()
-    """Results for hidden calls, which the provider has stored and still awaits."""
 
 
 class RoutedModel(Model):
@@ -54,8 +44,7 @@ class RoutedModel(Model):
     ) -> None:
         self.wrapped = model if isinstance(model, Model) else MultiProvider().get_model(model)
         self.router, self.allow, self.recover, self.learn = router, narrowed(allow, None), recover, learn
-        self._stored: LRUCache[str | None, _Stored] = LRUCache(_REMEMBERED_RESPONSES)
-        self._lock = threading.Lock()
+        self.threads = Threads()
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         call = await asyncio.to_thread(_ModelCall, self, dict(zip(_PARAMETERS, args, strict=False)) | kwargs)
@@ -63,7 +52,7 @@ class RoutedModel(Model):
         while True:
             response = await self.wrapped.get_response(**call.request())
             usage.add(response.usage)
-            if not await call.goes_on(response.output, response.response_id):
+            if not await asyncio.to_thread(call.goes_on, response.output, response.response_id):
                 response.output, response.usage = call.shown(response.output), usage
                 return response
 
@@ -79,14 +68,6 @@ class RoutedModel(Model):
             more = await stream.goes_on()
         for shown in stream.finish():
             yield shown
-
-    def recall(self, key: str | None) -> _Stored:
-        with self._lock:
-            return self._stored.get(key, _Stored()) if key else _Stored()
-
-    def remember(self, key: str | None, stored: _Stored) -> None:
-        with self._lock:
-            self._stored[key] = stored
 
     def get_default_model_settings(self) -> ModelSettings | None:
         return self.wrapped.get_default_model_settings()
@@ -108,10 +89,11 @@ class _ModelCall:
     def __init__(self, model: RoutedModel, arguments: dict[str, Any]) -> None:
         self._model, self._arguments, self._permits = model, arguments, as_test(model.allow)
         self._conversation_id = arguments.get("conversation_id")
-        stored = model.recall(self._conversation_id or arguments.get("previous_response_id"))
+        key = self._conversation_id or arguments.get("previous_response_id") or ""
+        thread = model.threads.get(key) or Thread([], key, ())
         items = ItemHelpers.input_to_new_input_list(arguments["input"])
-        self._input = [*stored.owed, *items]
-        self._said = [*stored.said, *_spoken(items)]
+        self._input = [*(_result(call, unavailable(call.name)) for call in thread.unanswered), *items]
+        self._said = [*thread.messages, *items]
         self._names = {name for tool in arguments["tools"] if (name := _name(tool))}
         # Deferred and namespaced tools are left to the provider's own search.
         self._routed = {
@@ -146,17 +128,18 @@ class _ModelCall:
                 settings = replace(settings, extra_body={"tools": omit, **(settings.extra_body or {})})
         return self._arguments | {"input": self._input, "tools": tools, "model_settings": settings}
 
-    async def goes_on(self, output: Sequence[Any], response_id: str | None) -> bool:
+    def goes_on(self, output: Sequence[Any], response_id: str | None) -> bool:
+        """This blocks."""
         items = ModelResponse(list(output), Usage(), None).to_input_items()
         made = [item for item in output if item.type in _CALLS]
-        calls = [Call(item, _called(item), getattr(item, "arguments", None)) for item in made]
-        if answers := await asyncio.to_thread(self.recovery.answer, calls):
-            results = [_result(call.id, text) for call, text in answers]
+        calls = [Call(item.call_id, _called(item), getattr(item, "arguments", None)) for item in made]
+        if answers := self.recovery.answer(calls):
+            results = [_result(call, text) for call, text in answers]
             self._input = results if self._conversation_id else [*self._input, *items, *results]
-            return True
-        owed = [_result(item, unavailable(item.name)) for item in made if self.hides(item)]
-        self._model.remember(self._conversation_id or response_id, _Stored([*self._said, *_spoken(items)], owed))
-        return False
+        elif key := self._conversation_id or response_id:
+            hidden = [call for call in calls if self.recovery.hides(call.name)]
+            self._model.threads.put(key, [*self._said, *items], key, hidden)
+        return bool(answers)
 
     def hides(self, item: Any) -> bool:
         return item.type in _CALLS and self.recovery.hides(_called(item))
@@ -209,8 +192,8 @@ class _Stream:
             return False
         response = self._completed.response
         self._output = response.output or self._done
-        self._usage = add_counts(self._usage, response.usage and response.usage.model_dump())
-        if not await self._call.goes_on(self._output, response.id):
+        self._usage = add_usage(self._usage, response.usage and response.usage.model_dump())
+        if not await asyncio.to_thread(self._call.goes_on, self._output, response.id):
             return False
         if self._gate.open:
             self._earlier, self._opened = [*self._earlier, *self._call.shown(self._output)], True
@@ -251,12 +234,9 @@ def _called(item: Any) -> str:
     return f"{namespace}.{item.name}" if namespace and namespace != item.name else str(item.name)
 
 
-def _spoken(items: Sequence[Any]) -> list[Any]:
-    return [item for item in items if item.get("role") or item.get("type") in _CALLS]
-
-
-def _result(item: Any, text: str) -> Any:
-    return {"type": f"{item.type}_output", "call_id": item.call_id, "output": text}
+def _result(call: Call, text: str) -> Any:
+    kind = "custom_tool_call_output" if call.arguments is None else "function_call_output"
+    return {"type": kind, "call_id": call.id, "output": text}
 
 
 async def _never_run(context: Any, arguments: str) -> None:

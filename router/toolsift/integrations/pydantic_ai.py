@@ -2,18 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolsift.binding import Binding
 from toolsift.errors import missing_extra
-from toolsift.integrations.recovery import Call, Gate, Recovery, as_test, narrowed
+from toolsift.integrations.recovery import STALE_THINKING, Gate, Recovery, as_test, narrowed
+from toolsift.integrations.wire.values import Call
 from toolsift.rules import Allow
 
 try:
-    from pydantic_ai import RunContext, ToolDefinition
+    from pydantic_ai import ModelHTTPError, RunContext, ToolDefinition
     from pydantic_ai import messages as m
     from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
     from pydantic_ai.models.wrapper import WrapperModel
@@ -24,6 +25,8 @@ except ImportError as error:
 
 if TYPE_CHECKING:
     from toolsift.router import ToolRouter
+
+T = TypeVar("T")
 
 
 class RoutedModel(WrapperModel):
@@ -49,7 +52,7 @@ class RoutedModel(WrapperModel):
     ) -> m.ModelResponse:
         call = await asyncio.to_thread(_ModelCall, self, messages, model_settings, model_request_parameters)
         while True:
-            response = await self.wrapped.request(*call.request())
+            response = await call.send(self.wrapped.request)
             if not await call.goes_on(response):
                 return call.shown(response)
 
@@ -62,12 +65,13 @@ class RoutedModel(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
         call = await asyncio.to_thread(_ModelCall, self, messages, model_settings, model_request_parameters)
+        start: Callable[..., AbstractAsyncContextManager[StreamedResponse]] = self.wrapped.request_stream
         async with AsyncExitStack() as streams:
 
-            async def send() -> StreamedResponse:
-                return await streams.enter_async_context(self.wrapped.request_stream(*call.request(), run_context))
+            async def open_stream(*request: Any) -> StreamedResponse:
+                return await streams.enter_async_context(start(*request, run_context))
 
-            yield _Stream(call, await send(), send)
+            yield _Stream(call, await call.send(open_stream), open_stream)
 
     async def count_tokens(
         self,
@@ -76,7 +80,7 @@ class RoutedModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
     ) -> RequestUsage:
         call = await asyncio.to_thread(_ModelCall, self, messages, model_settings, model_request_parameters)
-        return await self.wrapped.count_tokens(*call.request())
+        return await call.send(self.wrapped.count_tokens)
 
 
 class _ModelCall:
@@ -114,7 +118,17 @@ class _ModelCall:
         names = choice.function_tools if isinstance(choice, ToolOrOutput) else choice
         return {"tools": [name for name in names if name in self._routed]} if isinstance(names, list) else choice
 
-    def request(self) -> tuple[list[m.ModelMessage], ModelSettings | None, ModelRequestParameters]:
+    async def send(self, send: Callable[..., Awaitable[T]]) -> T:
+        """A request refused for thinking that was signed under other tools goes again without it."""
+        try:
+            return await send(*self._request())
+        except ModelHTTPError as error:
+            if STALE_THINKING not in str(error):
+                raise
+        self._messages = [_without_thinking(message) for message in self._messages]
+        return await send(*self._request())
+
+    def _request(self) -> tuple[list[m.ModelMessage], ModelSettings | None, ModelRequestParameters]:
         left_out = self._routed.difference(self.binding.selection.names)
         tools = [t for t in self._parameters.function_tools if t.name not in left_out and not self._forbids(t.name)]
         if search := self.binding.search_tool:
@@ -151,7 +165,7 @@ class _Stream(StreamedResponse):
     """The rounds of a call as one response."""
 
     def __init__(
-        self, call: _ModelCall, first: StreamedResponse, send: Callable[[], Awaitable[StreamedResponse]]
+        self, call: _ModelCall, first: StreamedResponse, send: Callable[..., Awaitable[StreamedResponse]]
     ) -> None:
         super().__init__(first.model_request_parameters)
         self._call, self._round, self._send = call, first, send
@@ -171,7 +185,7 @@ class _Stream(StreamedResponse):
             response = self._round.get()
             if self.cancelled or not await self._call.goes_on(response):
                 break
-            self._round = await self._send()
+            self._round = await self._call.send(self._send)
             self._earlier += [part for part in response.parts if gate.open and not self._call.hides(part)]
         for event in gate.release():
             yield event
@@ -217,6 +231,12 @@ class _Stream(StreamedResponse):
     @property
     def timestamp(self) -> datetime:
         return self._round.timestamp
+
+
+def _without_thinking(message: m.ModelMessage) -> m.ModelMessage:
+    if isinstance(message, m.ModelRequest):
+        return message
+    return replace(message, parts=[part for part in message.parts if not isinstance(part, m.ThinkingPart)])
 
 
 def _definition(tool: ToolDefinition) -> dict[str, Any]:

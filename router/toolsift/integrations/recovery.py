@@ -2,12 +2,10 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, Generic, NamedTuple, TypeVar
-
-import orjson
+from typing import Generic, TypeVar
 
 from toolsift.binding import MAX_SEARCHES, Binding
+from toolsift.integrations.wire.values import Call, parse_object
 from toolsift.rules import Allow, name_list
 
 logger = logging.getLogger("toolsift")
@@ -15,14 +13,10 @@ logger = logging.getLogger("toolsift")
 MAX_ROUNDS = MAX_SEARCHES + 2
 """The searches, one refusal and the answer."""
 
+STALE_THINKING = "bound to a different conversation"
+"""Claude's complaint about thinking that it signed under other tools."""
+
 Event = TypeVar("Event")
-
-
-class Call(NamedTuple):
-    id: Any
-    name: str
-    arguments: Any
-    """A dict, or its JSON."""
 
 
 class Recovery:
@@ -56,10 +50,7 @@ class Recovery:
     def _result(self, call: Call) -> str:
         if call.name != self.binding.search_name or self.binding.search_tool is None:
             return unavailable(call.name)
-        arguments = call.arguments
-        with suppress(orjson.JSONDecodeError):  # the binding asks again for a query
-            arguments = orjson.loads(arguments)
-        return self.binding.search(arguments)
+        return self.binding.search(parse_object(call.arguments) if isinstance(call.arguments, str) else call.arguments)
 
 
 class Gate(Generic[Event]):
@@ -99,12 +90,3 @@ def narrowed(allow: Allow, further: Allow) -> Allow:
         return None
     first, second = as_test(allow), as_test(further)
     return lambda name: first(name) and second(name)
-
-
-def add_counts(earlier: Any, later: Any) -> Any:
-    """The sum of two usage reports, of any provider."""
-    if isinstance(earlier, dict) and isinstance(later, dict):
-        return {key: add_counts(earlier.get(key), later.get(key)) for key in earlier | later}
-    if type(earlier) in (int, float) and type(later) in (int, float):
-        return earlier + later
-    return earlier if later is None else later
