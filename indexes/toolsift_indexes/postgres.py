@@ -43,7 +43,7 @@ class PostgresIndex:
         given = _parse(url)
         self.location, self._model = _location(given), model
         defaults = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", 5), "fallback_application_name": "toolsift"}
-        self._settings = _PATIENCE | defaults | given | {"client_encoding": "utf8"}
+        self._settings: dict[str, Any] = _PATIENCE | defaults | given | {"client_encoding": "utf8"}
         with self._connection("open") as db:
             if not db.execute(_EXISTS).fetchone():
                 self._create(db)

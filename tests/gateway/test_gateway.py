@@ -264,3 +264,10 @@ async def test_an_index_that_cannot_be_opened_fails_searches_until_it_can(gatewa
         assert await answer(client, "shop__get_weather") == {"tool": "get_weather"}
         path.unlink()
         assert await names(client, "weather", limit=1) == ["shop__get_weather"]
+
+
+async def test_a_malformed_tool_is_left_out_alone(gateway, stdio, caplog):
+    async with gateway({"shop": stdio() | {"env": {"BROKEN": "1"}}}) as client:
+        found = await names(client, "send an email about the weather", limit=50)
+    assert "shop__get_weather" in found and "shop__mail_send" not in found
+    assert "shop__mail_send" in caplog.text

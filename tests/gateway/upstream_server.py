@@ -31,6 +31,8 @@ async def list_tools(context, params):
     tools = [types.Tool(name=name, description=text, input_schema={"type": "object"}) for name, text in TOOLS.items()]
     tools[2].output_schema = {"type": "object", "required": ["never_given"]}
     tools[0].annotations = types.ToolAnnotations(read_only_hint=True)
+    if "BROKEN" in os.environ:
+        tools[1].input_schema["properties"] = {"to": "string"}
     if params and params.cursor:
         return types.ListToolsResult(tools=tools[3:])
     return types.ListToolsResult(tools=tools[:3], next_cursor="more")

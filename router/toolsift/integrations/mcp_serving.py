@@ -19,8 +19,8 @@ MAX_REQUEST_BYTES = 32 * 2**20
 
 
 async def serve_stdio(server: Server[Any]) -> None:
-    async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options())
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 def listen(host: str, port: int, token: str) -> socket.socket:
