@@ -157,7 +157,8 @@ def check_responses(items):
     for item, following in zip(items, [*items[1:], {}], strict=True):
         if item.get("type") == "reasoning":
             made_by_model = following.get("type") == "function_call" or following.get("role") == "assistant"
-            require(made_by_model, "Item of type 'reasoning' was provided without its required following item")
+            complaint = f"Item '{item['id']}' of type 'reasoning' was provided without its required following item."
+            require(made_by_model, complaint)
 
 
 def check_messages(body, headers):

@@ -1,0 +1,256 @@
+"""One request from the caller, and the requests to the provider that serve it. No I/O happens here."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic_core import to_json
+
+from toolsift.binding import MAX_SEARCHES, Binding
+from toolsift.catalog.spec import ToolSpec
+from toolsift.errors import ConversationError
+from toolsift.integrations.wire.sse import Event, Fragments, Splitter
+from toolsift.integrations.wire.threads import Thread, Threads
+from toolsift.integrations.wire.toolbox import Toolbox, move_marker
+from toolsift.integrations.wire.values import Call, Json, add_usage, field, parse_object, without
+from toolsift.rules import Allow, name_list
+
+if TYPE_CHECKING:
+    from toolsift.router import ToolRouter
+
+_NOT_RUN = "This call was not run."
+_FORBIDDEN = "This tool is not available. Use another, or answer without one."
+_CLUE_CHARACTERS = 2000
+
+
+@dataclass
+class Routing:
+    """What the requests of one wrapped client, or of one proxy, share."""
+
+    router: "ToolRouter"
+    allow: Allow = None
+    recover: bool = True
+    learn: bool = False
+
+    def __post_init__(self) -> None:
+        self.threads = Threads()
+        if isinstance(self.allow, Iterator):
+            self.allow = name_list(self.allow)
+
+    def applies_to(self, body: Json) -> bool:
+        """A request with nothing to route, or with Chat's legacy `functions`, is sent as it is."""
+        return bool(body.get("tools") or self.router.specs or self.router.tools) and not body.get("functions")
+
+
+class Exchange(ABC):
+    """Send `request()` and `feed` it the reply. While `advance()` is true, do so again. Then `finish()`.
+
+    Building one and `advance` block. With `watch` off, replies pass unread and nothing is recovered.
+    """
+
+    history_key: ClassVar[str] = "messages"
+
+    def __init__(self, routing: Routing, body: Json, *, watch: bool = True) -> None:
+        self.routing, self.streaming = routing, bool(body.get("stream"))
+        self.watch = watch and body.get("n") in (None, 1)
+        self.recover = routing.recover and self.watch and not body.get("background")
+        self.beta: str | None = None
+        """A value that the `anthropic-beta` header must hold."""
+        self.earlier: list[Json] = []
+        """The replies that were answered here, unseen."""
+        self.toolbox = Toolbox(routing.router, routing.allow, body, self.is_native, self.define)
+        self.body = {**without(body, "tools"), self.history_key: self.history(body)}
+        self._previous = self.previous()
+        self._thread = routing.threads.get(self._previous) if self._previous else None
+        self._conversation = self._recall()
+        self.binding = self.bind(self._conversation, self.body.get("tool_choice"))
+        if self._previous and not self._thread and self.binding.selection.small_talk:
+            # "Yes" may confirm what only the provider remembers. An empty conversation gets the search tool.
+            self.binding = self.bind([], self.body.get("tool_choice"))
+        self.tools = self.toolbox.listed(self.binding)
+        self.begin_round()
+        if self._thread:
+            self._resume(self._thread)
+
+    # Requests
+
+    def history(self, body: Json) -> list[Any]:
+        items = body.get(self.history_key)
+        if not isinstance(items, list):
+            raise ConversationError(f"The request needs a list of {self.history_key}.")
+        return items
+
+    def bind(self, conversation: list[Any], tool_choice: Any) -> Binding:
+        router, allow, tools = self.routing.router, self.routing.allow, self.toolbox.routed
+        return Binding(router, conversation, tools=tools, allow=allow, tool_choice=tool_choice, recover=self.recover)
+
+    def request(self) -> Json:
+        return self.with_tools(self.body, self.tools)
+
+    def with_tools(self, body: Json, tools: list[Json]) -> Json:
+        if all(tool.get("defer_loading") for tool in tools):
+            return without(body, "tool_choice", "parallel_tool_calls")
+        return {**body, "tools": move_marker(tools, self.toolbox.marker)}
+
+    def repair(self, complaint: str) -> bool:
+        """Whether the request that the provider just rejected has been mended, and should be sent again."""
+        return False
+
+    def _recall(self) -> list[Any]:
+        items: list[Any] = self.body[self.history_key]
+        if self._thread:
+            return [*self._thread.messages, *items]
+        instructions = self.body.get("instructions") or self.body.get("system") or ""
+        if self._previous:  # unless the user has spoken, tool results are the only clue
+            instructions = to_json([items, instructions], fallback=str).decode()[:_CLUE_CHARACTERS]
+        return [{"role": "system", "content": instructions}, *items]
+
+    def _resume(self, thread: Thread) -> None:
+        self.continue_from(thread.latest)
+        if thread.unanswered:
+            results = self.results([(call, _NOT_RUN) for call in thread.unanswered])
+            self.body[self.history_key] = [*results, *self.body[self.history_key]]
+
+    # Replies
+
+    def begin_round(self) -> None:
+        self.reply: Json = {}
+        """As the provider would send it unstreamed."""
+        self.fragments, self._splitter = Fragments(), Splitter()
+        self._whole = bytearray()
+        self._closing: list[Event] = []
+
+    def hides(self, name: Any) -> bool:
+        return (self.recover and name == self.binding.search_name) or self.binding.forbids(name)
+
+    def feed(self, chunk: bytes) -> bytes:
+        """The bytes that the caller can have now."""
+        if not self.watch:
+            return chunk
+        if self.streaming:
+            return self._forward(self._splitter.feed(chunk))
+        self._whole += chunk
+        return b""
+
+    def end_round(self) -> bytes:
+        rest = self._forward(self._splitter.rest())
+        self.fragments.join()
+        if not self.streaming:
+            self.reply = parse_object(bytes(self._whole)) or {}
+        calls = self.calls(self.reply)
+        self.hidden = [call for call in calls if self.hides(call.name)]
+        self.shown = [call for call in calls if not self.hides(call.name)]
+        return rest
+
+    def _forward(self, events: list[Event]) -> bytes:
+        forwarded = []
+        for event in events:
+            data = None if event.data is None else self.translate(event.data)
+            # The closing events wait, since another round may follow.
+            if self._closing or (event.data is not None and self.closes(event.data)):
+                self._closing.append(event if data is event.data else Event(event.carrying(data), data))
+            else:
+                forwarded.append(event.carrying(data))
+        return b"".join(forwarded)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether `advance` will block."""
+        return bool(self.hidden or (self.shown and self.routing.learn))
+
+    def advance(self) -> bool:
+        """Answer the hidden calls, if they are all that the model made. Else conclude."""
+        cut_short = self.streaming and not self._closing
+        if self.hidden and not self.shown and not cut_short and len(self.earlier) < MAX_SEARCHES:
+            self.follow([(call, self.answer(call)) for call in self.hidden])
+            self.earlier.append(self.reply)
+            self.begin_round()
+            return True
+        if self.routing.learn:
+            self.binding.learn([call.name for call in self.shown])
+        if (key := self.thread_key()) and "id" in self.reply:
+            said = [*self._conversation, *self.said(self.reply)]
+            self.routing.threads.put(key, said, self.reply["id"], self.hidden)
+        return False
+
+    def answer(self, call: Call) -> str:
+        if call.name != self.binding.search_name:
+            return _FORBIDDEN
+        result = self.binding.search(call.arguments)
+        self.tools = self.toolbox.listed(self.binding)
+        return result
+
+    def follow(self, answers: Sequence[tuple[Call, str]]) -> None:
+        self.body[self.history_key] = [*self.body[self.history_key], *self.said(self.reply), *self.results(answers)]
+
+    def finish(self) -> bytes:
+        if self.streaming:
+            return b"".join(event.carrying(event.data and self.close(event.data)) for event in self._closing)
+        reply = self.reply and self.with_usage(self.conceal(self.reply))
+        return bytes(self._whole) if reply is self.reply else to_json(reply)
+
+    def with_usage(self, holder: Json) -> Json:
+        """With the usage of every round."""
+        usage = self.reply.get("usage")
+        for reply in reversed(self.earlier):
+            usage = add_usage(reply.get("usage"), usage)
+        return holder | {"usage": usage} if self.earlier and usage else holder
+
+    @property
+    def shown_id(self) -> Any:
+        return (self.earlier[0] if self.streaming and self.earlier else self.reply).get("id")
+
+    # Conversations that the provider holds
+
+    def previous(self) -> str | None:
+        """The id of the history that this request continues."""
+        return None
+
+    def thread_key(self) -> str | None:
+        """The id by which the next request will continue this one."""
+        return None
+
+    def continue_from(self, reply_id: str) -> None:
+        raise NotImplementedError
+
+    # The format
+
+    @staticmethod
+    @abstractmethod
+    def is_native(tool: Json) -> bool: ...
+
+    @staticmethod
+    @abstractmethod
+    def define(spec: ToolSpec, strict: bool) -> Json: ...
+
+    @abstractmethod
+    def calls(self, reply: Json) -> list[Call]: ...
+
+    @abstractmethod
+    def said(self, reply: Json) -> list[Json]:
+        """The reply as history."""
+
+    @abstractmethod
+    def results(self, answers: Sequence[tuple[Call, str]]) -> list[Json]: ...
+
+    @abstractmethod
+    def conceal(self, reply: Json) -> Json:
+        """The last reply as the caller sees it: itself, if there is nothing to hide."""
+
+    @abstractmethod
+    def translate(self, event: Json) -> Json | None:
+        """Add a streamed event to `reply`, and return it as the caller sees it, if at all."""
+
+    @abstractmethod
+    def closes(self, event: Json) -> bool:
+        """Whether the model has stopped, and only totals and farewells follow."""
+
+    @abstractmethod
+    def close(self, event: Json) -> Json:
+        """A closing event of the last round, as the caller sees it."""
+
+    @staticmethod
+    def error_event(error: Json) -> Json:
+        """How a stream that has begun reports a failure."""
+        return {"type": "error", "error": error, "message": field(error, "message")}

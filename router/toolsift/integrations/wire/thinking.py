@@ -1,0 +1,40 @@
+"""Claude's thinking blocks, which are valid only after the same tools and messages that they first followed."""
+
+from typing import Any, NamedTuple
+
+from toolsift.integrations.wire.values import field, parts
+
+
+class ThoughtfulTurn(NamedTuple):
+    first_thought: int
+    """The position of its first message with thinking. The turn keeps the tools that this message saw."""
+    end: int
+
+
+def is_thought(block: Any) -> bool:
+    return field(block, "type") in ("thinking", "redacted_thinking")
+
+
+def thinks(message: Any) -> bool:
+    return any(map(is_thought, parts(message)))
+
+
+def thoughtful_turns(messages: list[Any]) -> list[ThoughtfulTurn]:
+    turns, first = [], None
+    for position, message in enumerate(messages):
+        if first is None:
+            first = position if thinks(message) else None
+        elif field(message, "role") == "user" and all(field(part, "type") != "tool_result" for part in parts(message)):
+            turns.append(ThoughtfulTurn(first, position))
+            first = None
+    return turns if first is None else [*turns, ThoughtfulTurn(first, len(messages))]
+
+
+def without_thoughts(messages: list[Any], end: int) -> list[Any]:
+    kept = []
+    for message in messages[:end]:
+        if not thinks(message):
+            kept.append(message)
+        elif content := [block for block in parts(message) if not is_thought(block)]:
+            kept.append({"role": "assistant", "content": content})
+    return [*kept, *messages[end:]]
