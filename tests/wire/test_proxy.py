@@ -11,13 +11,17 @@ import aiohttp
 import httpx2
 import pytest
 from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from providers import Failure, Reply, call
+from providers import APIS, Failure, Reply, call
 from toolsift.cli import main
 from wire.callers import SEARCH, WEATHER, RunningProxy, native, user
 
 CHAT = {"model": "model", "messages": [user(WEATHER)]}
 PATH = "/v1/chat/completions"
+KEYS = ["type", "name", "role", "content", "function", "tools", "tool", "id", "defer_loading", "cache_control"]
+FIELDS = ["messages", "input", "tools", "tool_choice", "system", "instructions", "thread", "conversation", "n"]
 
 
 @pytest.fixture
@@ -77,7 +81,8 @@ def test_a_path_cannot_name_another_host(serve, provider):
     ("content", "cause"),
     [
         (b"{", "not valid JSON"),
-        (b"[" * 100_000, "not valid JSON"),
+        pytest.param(b'{"messages": ' + b"[" * 100_000, "not valid JSON", id="deep"),
+        (b'{"messages": ["\xff"]}', "not valid JSON"),
         (b"[]", "JSON object"),
         (b'{"messages": 3}', "list of messages"),
         (b'{"messages": [3]}', "role"),
@@ -92,6 +97,25 @@ def test_bad_bodies_get_a_400_that_names_the_cause(serve, provider, content, cau
     assert response.status_code == 400
     assert cause in response.json()["error"]["message"]
     assert provider.requests == []
+
+
+junk = st.recursive(
+    st.sampled_from([None, True, 0, "", "x", "user", "function", "namespace", "thinking", "tool_reference"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+def test_no_body_is_the_proxys_own_error(serve):
+    client = serve(allow=["get_weather"])
+
+    @settings(max_examples=300)
+    @given(st.sampled_from(list(APIS)), st.dictionaries(st.sampled_from(FIELDS), junk | st.lists(junk), max_size=2))
+    def check(path, fields):
+        body = CHAT | {"input": WEATHER, "max_tokens": 9} | fields
+        assert client.post(path, json=body).status_code != 500
+
+    check()
 
 
 def test_oversized_bodies_are_refused(serve, provider):

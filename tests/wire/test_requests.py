@@ -116,9 +116,13 @@ def test_cache_control_moves_to_the_last_loaded_tool(connect, provider, empty_ro
     assert tools == original
 
 
-def test_deferred_tools_are_never_sent_alone(connect, provider, catalog):
-    connect("messages").ask("Xin chào!", tools=[native("messages", catalog[0]) | {"defer_loading": True}])
+def test_deferred_tools_are_never_sent_alone(connect, provider, empty_router, catalog):
+    caller, tools = connect("messages", router=empty_router), [native("messages", tool) for tool in catalog]
+    deferred = [tool | {"defer_loading": True} for tool in tools]
+    caller.ask("Xin chào!", tools=[tools[0], *deferred[1:]])
+    caller.ask(WEATHER, tools=deferred)
     assert "tools" not in provider.requests[0].body
+    assert "get_weather" in provider.requests[1].names
 
 
 @pytest.mark.parametrize("last", [WEATHER, "thanks"])

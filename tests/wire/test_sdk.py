@@ -101,6 +101,21 @@ def test_azure_is_routed(router, provider):
     assert "get_weather" in provider.requests[0].names
 
 
+def test_bedrock_is_routed(router, provider):
+    client = anthropic.AnthropicBedrock(base_url=provider.url, api_key="key", aws_region="us-east-1", max_retries=0)
+    with pytest.raises(anthropic.NotFoundError):
+        router.wrap(client).messages.create(**MESSAGE)
+    assert provider.requests[0].path == "/model/model/invoke"
+    assert "get_weather" in provider.requests[0].names
+
+
+def test_a_stream_can_be_left_early(router, provider):
+    provider.script("A reply in several pieces.")
+    with router.wrap(make_client("chat", provider.url)).chat.completions.create(**CHAT, stream=True) as stream:
+        next(stream)
+    assert stream.response.is_closed
+
+
 def test_routing_runs_off_the_event_loop(router, provider):
     threads = set()
 

@@ -1,6 +1,7 @@
 """An HTTP proxy that routes the tools of Chat Completions, Responses and Messages, and forwards the rest."""
 
 import asyncio
+import codecs
 import logging
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
@@ -9,6 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 import aiohttp
+import msgspec
 from aiohttp import web
 from multidict import CIMultiDict
 from pydantic_core import from_json, to_json
@@ -90,7 +92,7 @@ async def _health(_: web.Request) -> web.Response:
 class _Proxy:
     def __init__(self, routing: Routing, upstream: URL, max_body_bytes: int) -> None:
         self._routing, self._upstream, self._max_body_bytes = routing, upstream, max_body_bytes
-        self._tool_lists: Memo[tuple[list[Json], int]] = Memo(_SHARED_TOOL_BYTES, lambda shared: shared[1])
+        self._tool_lists: Memo[tuple[object, int]] = Memo(_SHARED_TOOL_BYTES, lambda shared: shared[1])
         self.metrics = Metrics()
 
     async def connections(self, _: web.Application) -> AsyncIterator[None]:
@@ -162,22 +164,26 @@ class _Proxy:
             raise Refusal.saying(400, "The body is cut short, or does not match its Content-Encoding.") from None
         return bytes(data)
 
-    def _start(self, kind: type[Exchange], data: bytes) -> Exchange | None:
+    def _parse(self, data: bytes) -> Json:
+        """Tools are most of a body and seldom change, so each list is parsed once, and open streams share it."""
         try:
-            body = from_json(data.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
-        except ValueError as error:
+            fields = msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=dict[str, msgspec.Raw])
+            body = {key: from_json(bytes(raw)) for key, raw in fields.items() if key != "tools"}
+            if text := bytes(fields.get("tools", b"")):
+                body["tools"] = self._tool_lists.get(text, lambda: (from_json(text), len(text)))[0]
+        except msgspec.ValidationError:
+            raise Refusal.saying(400, "The body must be a JSON object.") from None
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
             raise Refusal.saying(400, f"The body is not valid JSON: {error}.") from None
-        if not isinstance(body, dict):
-            raise Refusal.saying(400, "The body must be a JSON object.")
+        if isinstance(tools := body.get("tools"), list) and len(tools) > MAX_TOOLS_IN_REQUEST:
+            raise Refusal.saying(413, f"A request can hold {MAX_TOOLS_IN_REQUEST:,} tools, not {len(tools):,}.")
+        return body
+
+    def _start(self, kind: type[Exchange], data: bytes) -> Exchange | None:
+        body = self._parse(data)
         if not self._routing.applies_to(body):
             return None
         with self.metrics.routing_seconds.time():
-            if isinstance(tools := body.get("tools"), list):
-                if len(tools) > MAX_TOOLS_IN_REQUEST:
-                    raise Refusal.saying(413, f"A request can hold {MAX_TOOLS_IN_REQUEST:,} tools, not {len(tools):,}.")
-                # Open streams with the same tools share one copy.
-                encoded = to_json(tools)
-                body["tools"] = self._tool_lists.get(encoded, lambda: (tools, len(encoded)))[0]
             exchange = kind(self._routing, body)
         self.metrics.count_selection(exchange.binding.selection)
         return exchange

@@ -98,7 +98,8 @@ class ChatExchange(Exchange):
 
 
 def _choice(holder: Json) -> Json:
-    return (holder.get("choices") or [{}])[0]
+    choices: list[Json] = holder.get("choices") or [{}]
+    return choices[0]
 
 
 def _message(reply: Json) -> Json:

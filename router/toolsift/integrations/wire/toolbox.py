@@ -37,6 +37,8 @@ class Toolbox:
         for tool in given:
             waits = type(tool) is dict and tool.get("defer_loading") and not builtin_name(tool)
             (self._deferred if waits and repr(tool.get("name")) not in forced else self.routed).append(tool)
+        if not self.routed:  # so the caller has no search, and nothing else would load them
+            self.routed, self._deferred = self._deferred, []
         ending = [*self._catalog.tools[-1:], *self._catalog.builtins, *given]
         self.marker: Any = next(
             (tool["cache_control"] for tool in reversed(ending) if type(tool) is dict and tool.get("cache_control")),
