@@ -17,16 +17,16 @@ from toolsift.text.words import strip_diacritics, tidy
 
 WIDTH = 32
 EPOCHS = 12
-TASK, IDLE, THANKS, ASSENT = ("task",), ("idle",), ("thanks",), ("assent",)
 # A row's label is the set of intents that it may have.
+TASK, IDLE, THANKS, ASSENT, DETAIL = ((intent,) for intent in Intent._fields)
+WRITTEN_LABELS = {"chat": IDLE, "closing": IDLE, "thanks": THANKS, "ack": ASSENT, "reply": DETAIL, "task": TASK}
 SOURCE_INTENTS = {
     **dict.fromkeys(["tell_joke", "fun_fact", "general_joke", "small_talk.agent.tell_a_joke"], TASK),
-    **dict.fromkeys(["yes", "no", "maybe", "cancel", "affirm", "deny", "acknowledgement"], ASSENT),
+    **dict.fromkeys(["yes", "maybe", "affirm", "acknowledgement"], ASSENT),
+    **dict.fromkeys(["no", "deny"], ASSENT + DETAIL),
     **dict.fromkeys(["thank_you", "thanks", "small_talk.appraisal.thank_you"], THANKS),
 }
-FAREWELL = re.compile(
-    r"\b(?:no|nope|not|nothing|all|enough|done|set|bye|goodbye|later|night|day|it for|thôi|không|ko|hết|đủ|biệt|hẹn|ngủ)\b"
-)
+FAREWELL = re.compile(r"\b(?:no|nope|not|nothing|all|enough|done|bye|goodbye|later|thôi|không|ko|hết|đủ|biệt|hẹn)\b")
 Row = tuple[str, tuple[str, ...]]
 
 
@@ -44,14 +44,16 @@ def labelled_rows(data: Path, sources: dict[str, list[Example]], rng: random.Ran
 
     written = []
     for row in read_rows(WRITTEN / "chat.jsonl"):
-        closing = IDLE if FAREWELL.search(row["text"].lower()) else IDLE + THANKS
-        written.append((row["text"], {"chat": IDLE, "closing": closing, "reply": TASK + ASSENT, "task": TASK}[row["label"]]))
+        label = WRITTEN_LABELS[row["label"]]
+        if row["label"] == "closing" and not FAREWELL.search(row["text"].lower()):
+            label += THANKS
+        written.append((row["text"], label + ASSENT if label == DETAIL else label))
     written += public("vi-chat") + public("vi-underthesea")
     tasks = [(e.text, TASK) for name, source in sources.items() if "glossary" not in name for e in source]
     tasks = sorted({row for row in tasks if len(row[0]) < 90})
     clinc = public("clinc150")
     chitchat = [(text, IDLE + THANKS + ASSENT) for text, _ in public("ms-chitchat") if "joke" not in text]
-    rows = written * 3 + [row for row in clinc if row[1] != TASK] * 2 + some(chitchat, 2500)
+    rows = written * 2 + [row for row in clinc if row[1] != TASK] * 2 + some(chitchat, 2500)
     rows += some([row for row in clinc if row[1] == TASK], 6000) + some(tasks, 12000)
     rows += some([row for row in public("massive") if "joke" in row[0] or row[1] != TASK], 400)
 
@@ -59,8 +61,9 @@ def labelled_rows(data: Path, sources: dict[str, list[Example]], rng: random.Ran
     pleasantries = [row for row in written + clinc if row[1] in (IDLE, THANKS) and len(row[0]) < 30]
     thanks = [row for row in pleasantries if row[1] == THANKS]
     brief = [row for row in rows if row[1] == TASK and len(row[0]) < 45]
-    replies = [row for row in written + clinc if row[1] in (ASSENT, TASK + ASSENT)]
-    for firsts, seconds, count in ((brief, pleasantries, 2000), (replies, thanks, 700)):
+    replies = [row for row in written + clinc if row[1] in (ASSENT, DETAIL + ASSENT)]
+    idle = [row for row in pleasantries if row[1] == IDLE]
+    for firsts, seconds, count in ((brief, pleasantries, 2500), (replies, thanks, 500), (idle, pleasantries, 800)):
         for _ in range(count):
             (text, label), (extra, _) = rng.choice(firsts), rng.choice(seconds)
             rows.append((rng.choice([", ", " ", ". "]).join(rng.sample([text, extra], 2)), label))

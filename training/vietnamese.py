@@ -31,7 +31,11 @@ def count_vietnamese(sources: dict[str, list[Example]], target: Path) -> None:
 
     plain, foreign = (Counter(WORD.findall(strip_diacritics(" ".join(texts)))) for texts in (vietnamese, english))
     scale = foreign.total() / plain.total()
-    common = sorted(word for word, n in (plain + foreign).items() if word.isascii() and word.isalpha() and len(word) < 8 and (plain[word] or n > 20))
+    common = sorted(
+        word
+        for word, n in (plain + foreign).items()
+        if word.isascii() and word.isalpha() and len(word) < 8 and (plain[word] or n > 20)
+    )
     odds = [math.log((plain[word] + 0.5) * scale / (foreign[word] + 0.5)) for word in common]
     np.savez_compressed(
         target,

@@ -1,4 +1,4 @@
-"""BM25 over a catalog's words."""
+"""BM25 over the fields of a catalog's tools."""
 
 from collections.abc import Sequence
 
@@ -8,35 +8,40 @@ import numpy.typing as npt
 from toolsift_indexes import Vectors
 
 Terms = npt.NDArray[np.uint32]
-Bag = tuple[Terms, Vectors]
-"""A document's terms, and what each occurrence counts for."""
 
 _SATURATION = 1.2
 _LENGTH_PENALTY = 0.75
+_LONGEST = 2.5  # times the mean: past this, length no longer hides a match
+
+
+def _postings(documents: Sequence[Terms], weight: float) -> tuple[npt.NDArray[np.uint64], Vectors]:
+    """Each pair of a term (high half) and a document that has it (low half), and the pair's score."""
+    lengths = np.array([len(terms) for terms in documents], np.intp)
+    terms = np.concatenate([np.empty(0, np.uint32), *documents]).astype(np.uint64)
+    pairs, counts = np.unique(
+        terms << 32 | np.arange(len(lengths), dtype=np.uint32).repeat(lengths), return_counts=True
+    )
+    relative = lengths[pairs.astype(np.uint32)] * len(lengths) / max(len(terms), 1)
+    relative = relative.clip(max=_LONGEST)
+    saturated = counts / (counts + _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * relative))
+    _, spread = np.unique(pairs >> 32, return_counts=True)
+    rarity = np.log1p((len(lengths) - spread + 0.5) / (spread + 0.5))
+    return pairs, (weight * saturated * rarity.repeat(spread)).astype(np.float32)
 
 
 class KeywordIndex:
-    def __init__(self, bags: Sequence[Bag]) -> None:
-        self._size = len(bags)
-        terms = np.concatenate([np.empty(0, np.uint32), *(terms for terms, _ in bags)]).astype(np.uint64)
-        weights = np.concatenate([np.empty(0, np.float32), *(weights for _, weights in bags)])
-        documents = np.repeat(np.arange(self._size, dtype=np.uint32), [len(terms) for terms, _ in bags])
-        pairs, pair_of = np.unique(terms << 32 | documents, return_inverse=True)
-        self._terms, self._documents = (pairs >> 32).astype(np.uint32), pairs.astype(np.int32)
-
-        counts = np.bincount(pair_of, weights)
-        lengths = np.bincount(documents, weights, self._size)
-        relative = lengths[self._documents] * self._size / max(lengths.sum(), 1)
-        saturated = counts / (counts + _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * relative))
-        _, spread = np.unique(self._terms, return_counts=True)
-        rarity = np.log1p((self._size - spread + 0.5) / (spread + 0.5))
-        self._scores = (saturated * np.repeat(rarity, spread)).astype(np.float32)
+    def __init__(self, documents: Sequence[Sequence[Terms]], field_weights: Sequence[float]) -> None:
+        self._size = len(documents)
+        fields = [_postings([doc[field] for doc in documents], weight) for field, weight in enumerate(field_weights)]
+        pairs, scores = (np.concatenate(parts) for parts in zip(*fields, strict=True))
+        order = pairs.argsort(kind="stable")
+        self._terms, self._documents = (pairs[order] >> 32).astype(np.uint32), pairs[order].astype(np.int32)
+        self._scores = scores[order]
 
     def scores(self, terms: Terms) -> Vectors:
         scores = np.zeros(self._size, np.float32)
-        starts, ends = self._terms.searchsorted(terms), self._terms.searchsorted(terms, "right")
-        postings = [slice(start, end) for start, end in zip(starts.tolist(), ends.tolist(), strict=True) if start < end]
-        if postings:
+        starts, ends = self._terms.searchsorted(terms).tolist(), self._terms.searchsorted(terms, "right").tolist()
+        if postings := [slice(start, end) for start, end in zip(starts, ends, strict=True) if start < end]:
             documents = np.concatenate([self._documents[posting] for posting in postings])
             np.add.at(scores, documents, np.concatenate([self._scores[posting] for posting in postings]))
         return scores

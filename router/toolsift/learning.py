@@ -3,15 +3,21 @@
 import logging
 import threading
 import time
+import weakref
 from collections.abc import Collection
 
 from toolsift.errors import StorageError
+from toolsift.locks import Lock, at_fork
 from toolsift.store import storage_errors
 from toolsift_indexes import Sum, VectorIndex, Vectors
 
 logger = logging.getLogger("toolsift")
 
 _REFRESH_SECONDS = 1.0
+
+# A child process must not inherit a database transaction that is half done.
+_refreshers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+at_fork(before=lambda: [thread.join() for thread in list(_refreshers)])
 
 
 class Lessons:
@@ -21,7 +27,7 @@ class Lessons:
         self.sums: dict[str, Sum] = {}
         self._index = index
         self._revision = -1
-        self._lock = threading.RLock()
+        self._lock = Lock()
         self._refresher: threading.Thread | None = None
         self._refreshed = time.monotonic()
         self._reload()
@@ -45,8 +51,9 @@ class Lessons:
         due = self._index and time.monotonic() - self._refreshed > _REFRESH_SECONDS
         if due and not (self._refresher and self._refresher.is_alive()):
             self._refreshed = time.monotonic()
-            self._refresher = threading.Thread(target=self._refresh, daemon=True)
-            self._refresher.start()
+            refresher = self._refresher = threading.Thread(target=self._refresh, daemon=True)
+            refresher.start()
+            _refreshers.add(refresher)
 
     def _refresh(self) -> None:
         try:

@@ -8,13 +8,15 @@ from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
+from toolsift.locks import Lock
+
 T = TypeVar("T")
 
 
 class Memo(Generic[T]):
     def __init__(self, capacity: int, size: Callable[[T], int] | None = None) -> None:
         self._values: LRUCache[Hashable, T] = LRUCache(capacity, size)
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._computing: dict[Hashable, threading.Lock] = {}
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:

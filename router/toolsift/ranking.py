@@ -1,28 +1,130 @@
-"""How well each tool fits one message."""
+"""How well each tool fits one message. docs/ranking.md shows what each signal is worth."""
+
+from functools import cached_property
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
 from toolsift.catalog.snapshot import Snapshot
 from toolsift.reading import Reading
-from toolsift_indexes import Sum, Vectors, unit
+from toolsift.rules import Mask
+from toolsift_indexes import Shortlist, Sum, Vectors, unit
+
+Rows = npt.NDArray[np.intp]
+
+WHOLE = 0.5
+CLAUSE = 0.33
+KEYWORDS = 3.9
+GROUP = 0.45
+LOOKUP = 4.4
+TAUGHT = 2.4
+SHARED = 0.5
+SHORTLIST = 600  # of a large catalog, the tools scored in full: this many by vector, and as many by keyword
+
+_TEMPERATURE = 0.04
+_TUNED_SPREAD = 0.07  # of the default model's cosines, to which another model's are scaled
+_KEYWORD_HALF = 6.0  # a BM25 score this low is half noise, even as the best of its clause
+_serials = count()
 
 
-def log_softmax(scores: Vectors) -> Vectors:
+class Scores(NamedTuple):
+    rows: Rows
+    chances: Vectors
+    """The logarithm of the chance that the message needs each row's tool."""
+    signals: npt.NDArray[np.uint8]
+    """A bit for each of `SIGNALS` that spoke for the tool."""
+    peak: float = 0.0
+    """How far the closest tool's cosine stands above the catalog's mean."""
+
+
+SIGNALS = ("named in the text", "similar meaning", "shared words", "finds ids for its group")
+
+
+def log_softmax(scores: npt.NDArray[Any]) -> Vectors:
     shifted = scores - scores.max(axis=-1, keepdims=True)
     result: Vectors = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
     return result
 
 
 class Ranker:
-    def __init__(self, catalog: Snapshot, learned: dict[str, Sum]) -> None:
-        self.catalog, self.learned = catalog, learned
-        self.vectors = catalog.vectors.copy()
-        for name, (total, _) in learned.items():
-            if name in catalog.rows:
-                self.vectors[catalog.rows[name]] = unit(self.vectors[catalog.rows[name]] + unit(total))
+    def __init__(self, catalog: Snapshot, learned: dict[str, Sum], *, tuned: bool) -> None:
+        self.catalog, self.learned, self._tuned = catalog, learned, tuned
+        self.serial = next(_serials)
+        self._vectors = _taught_vectors(catalog, learned)
 
-    def score(self, reading: Reading, permitted: "np.ndarray | None") -> Vectors:
-        dense = log_softmax(reading.vectors @ self.vectors.T / 0.04)
-        words = sum(self.catalog.keywords.scores(terms) for terms in reading.terms)
-        scores = (dense[0] + dense.max(axis=0)) / 2 + 0.3 * words
-        return log_softmax(scores if permitted is None else np.where(permitted, scores, -1e4))
+    def score(self, reading: Reading, permitted: Mask | None) -> Scores:
+        catalog = self.catalog
+        named = [catalog.lower_rows[name] for name in reading.names if name in catalog.lower_rows]
+        keywords = self._keywords(reading, permitted)
+        rows = self._candidates(reading, keywords, named, permitted)
+        keywords, groups = keywords[rows], catalog.groups[rows]
+
+        vectors = self._vectors if len(rows) == len(self._vectors) else self._vectors[rows]
+        cosines = np.vecdot(reading.vectors[:, None], vectors)  # unlike @, it wakes no threads
+        if not self._tuned:
+            cosines *= _TUNED_SPREAD / (cosines.std(axis=1, keepdims=True) + 1e-6)
+        dense = log_softmax(cosines / _TEMPERATURE)
+        meaning = WHOLE * dense[0] + CLAUSE * (dense[1:].max(axis=0) if len(dense) > 1 else dense[0])
+        direct = meaning + KEYWORDS * keywords
+
+        chances = np.exp(log_softmax(direct))
+        group = np.bincount(groups, chances)[groups] / catalog.group_sizes[rows]
+        lookup = np.bincount(groups, chances * catalog.needs_id[rows])[groups] * catalog.finds_ids[rows]
+        total = log_softmax((direct + GROUP * np.log(group + 0.001) + LOOKUP * lookup).astype(np.float32))
+
+        is_named = np.isin(rows, named) if named else np.zeros(len(rows), np.bool_)
+        total[is_named] = 0
+        signals = [is_named, meaning >= meaning.mean(), keywords > 0.15, lookup > 0.1]
+        return Scores(
+            rows,
+            total,
+            np.packbits(signals, axis=0, bitorder="little")[0],
+            float((cosines.max(axis=1) - cosines.mean(axis=1)).max()),
+        )
+
+    def _keywords(self, reading: Reading, permitted: Mask | None) -> Vectors:
+        """From 0 to 1, by each tool's best clause: one wordy part of a request does not drown the next."""
+        best = np.zeros(len(self._vectors), np.float32)
+        for terms in reading.terms:
+            scores = self.catalog.keywords.scores(terms)
+            if permitted is not None:
+                scores *= permitted
+            np.maximum(best, scores / (scores.max() + _KEYWORD_HALF), out=best)
+        return best
+
+    def _candidates(self, reading: Reading, keywords: Vectors, named: list[int], permitted: Mask | None) -> Rows:
+        if len(keywords) <= 3 * SHORTLIST:
+            return np.arange(len(keywords)) if permitted is None else np.flatnonzero(permitted)
+        chosen = np.zeros(len(keywords), np.bool_)
+        chosen[named] = True
+        allowed = np.ones_like(chosen) if permitted is None else permitted
+        distances = self._shortlist.distances(reading.vectors[0])
+        for ranks in (distances, 1000 - (keywords * 1000).astype(np.uint16)):
+            # Ranks are small whole numbers, so counting finds the cut sooner than sorting would.
+            counts = np.bincount(ranks if permitted is None else ranks[permitted], minlength=1)
+            cut = counts.cumsum().searchsorted(SHORTLIST)
+            chosen |= ranks <= cut if ranks is distances else ranks < cut
+        return np.flatnonzero(chosen & allowed)
+
+    @cached_property
+    def _shortlist(self) -> Shortlist:
+        return Shortlist(self._vectors)
+
+
+def _taught_vectors(catalog: Snapshot, learned: dict[str, Sum]) -> Vectors:
+    """Each tool's vector, drawn toward its examples and the requests that it has served."""
+    taught = dict(catalog.taught_by_example)
+    for name in learned.keys() & catalog.rows.keys():
+        examples = taught.get(name, Sum(catalog.vectors[0] * 0, 0))
+        taught[name] = Sum(examples.total + learned[name].total, examples.terms + learned[name].terms)
+    if not taught:
+        return catalog.vectors
+    vectors, rows = catalog.vectors.copy(), [catalog.rows[name] for name in taught]
+    totals, terms = (np.array(column, np.float32) for column in zip(*taught.values(), strict=True))
+    # Requests resemble each other more than they resemble descriptions. Without taking out part of
+    # what all texts share, taught tools would outrank the others on every request.
+    distinctive = totals - terms[:, None] * SHARED * vectors.mean(axis=0)
+    vectors[rows] = unit(vectors[rows] + TAUGHT * distinctive / (terms[:, None] + 2))
+    return vectors

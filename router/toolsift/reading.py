@@ -7,11 +7,16 @@ import numpy as np
 
 from toolsift.encoders.protocol import Encoder
 from toolsift.keywords import Terms
+from toolsift.smalltalk import Intent, read_intent
 from toolsift.text.clauses import condense, split_clauses
+from toolsift.text.diacritics import restore_diacritics
 from toolsift.text.words import terms, tidy
 from toolsift_indexes import Vectors
 
-_IDENTIFIER = re.compile(r"\w+(?:[.\-&]\w+)*")
+# A plain word, such as "search", counts as a tool's name only where it is marked as one.
+_NAME = re.compile(
+    r"\b(?:\w+(?:[.\-]\w+)+|(?=\w*?(?:_|[a-z][A-Z0-9]))\w+|(?<=`)\w+(?=`)|(?<=tool )\w+|(?<=công cụ )\w+|\w+(?=\(| tool\b))"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,13 +25,18 @@ class Reading:
     """Of the whole, then of each clause."""
     terms: list[Terms]
     """Of each clause."""
-    identifiers: frozenset[str]
-    small_talk: float
+    names: frozenset[str]
+    """Words that may name a tool, in lower case."""
+    intent: Intent
 
 
 def read(text: str, encoder: Encoder) -> Reading:
     text = tidy(condense(text))
-    clauses = split_clauses(text, terse=encoder.tuned)
+    clauses = split_clauses(restore_diacritics(text), terse=encoder.tuned)
     vectors = encoder.embed_query(clauses)
-    chat = float(text.lower().strip(" !.") in ("", "hi", "hello", "xin chào", "thanks", "thank you", "cảm ơn"))
-    return Reading(vectors, [np.unique(terms(c)) for c in clauses], frozenset(_IDENTIFIER.findall(text)), chat)
+    return Reading(
+        vectors=vectors,
+        terms=[np.unique(terms(clause)) for clause in clauses],
+        names=frozenset(map(str.lower, _NAME.findall(text))),
+        intent=read_intent(text, vectors[0] if encoder.tuned else None),
+    )

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from toolsift.cache import digest
 from toolsift.catalog import ToolSpec, load_catalog
 from toolsift.catalog.library import Library
 from toolsift.conversation import parse_conversation
 from toolsift.encoders.loading import load_encoder
 from toolsift.errors import SelectionError
 from toolsift.learning import Lessons
-from toolsift.memo import Memo
-from toolsift.reading import Reading, read
+from toolsift.recent import Recent
 from toolsift.rules import Allow, check_cap, check_known, name_list
 from toolsift.selection import Hit, Selection
 from toolsift.store import Progress, open_stored
@@ -22,8 +20,6 @@ from toolsift.turn import Turn
 from toolsift_indexes import Vectors
 
 Tools = Iterable[Any] | str | Path
-
-_REMEMBERED_VECTORS = 8192
 
 
 class ToolRouter:
@@ -54,7 +50,7 @@ class ToolRouter:
         self.encoder = load_encoder(model, device)
         self.index = None if index is None else open_stored(index, self.encoder.id)
         self._lessons = Lessons(self.index)
-        self._readings: Memo[Reading] = Memo(_REMEMBERED_VECTORS, lambda reading: len(reading.vectors))
+        self._recent = Recent(self.encoder)
         self._library = Library(self.encoder, self.index, self.always_include, progress)
         self._library.replace(tools)
 
@@ -108,7 +104,7 @@ class ToolRouter:
         return Turn(
             self._library.view(list(tools), self._lessons.sums),
             messages,
-            read=self._read,
+            recent=self._recent,
             allow=allow,
             tool_choice=tool_choice,
             pins=self.always_include,
@@ -150,11 +146,7 @@ class ToolRouter:
 
     def clear_cache(self) -> None:
         """Drop the messages remembered from earlier calls. Selections do not change."""
-        self._readings.clear()
-        self._library.clear_cache()
-
-    def _read(self, text: str) -> Reading:
-        return self._readings.get(digest(text), lambda: read(text, self.encoder))
+        self._recent = Recent(self.encoder)
 
 
 def _listed(tools: Any) -> list[Any]:

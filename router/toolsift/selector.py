@@ -1,42 +1,146 @@
-"""Every decision about which tools a turn binds."""
+"""From the scores of a conversation's messages to the list for its last turn."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
+from toolsift.cache import digest
 from toolsift.conversation import Message
-from toolsift.ranking import Ranker
+from toolsift.ranking import SIGNALS, Ranker, Scores
 from toolsift.reading import Reading
+from toolsift.recent import Recent
 from toolsift.rules import Mask
 from toolsift.selection import Hit
+from toolsift.smalltalk import awaits_answer, is_small_talk
 from toolsift_indexes import Vectors
 
+LOOKBACK = 16  # messages
+REPLAYED = 12  # turns: a list starts afresh this often, which bounds the work for a conversation never seen
 
-@dataclass(frozen=True)
+# What a message's scores lose, as logarithms of chances.
+FADE = 1.6  # for each request made since
+VAGUE = 3.5  # for asking nothing by itself
+REPLY = 0.5  # for being the assistant's
+CALLED = 2.5  # for being a past call
+MARGIN = 9.0  # a tool this far behind the best is not worth its tokens
+
+# The last turn's list stays unless it lacks a tool this likely. An answer to a question seldom changes the subject.
+NEWCOMER = 0.035
+NEWCOMER_IN_AN_ANSWER = 0.12
+
+CLEAR = 0.18  # the peak of a message that plainly points at a tool
+_REPLY_CHARACTERS = 200
+
+
+class Evidence(NamedTuple):
+    scores: Scores
+    loss: float = 0.0
+    note: str = ""
+
+
 class Selector:
-    ranker: Ranker
-    read: Callable[[str], Reading]
-    permitted: Mask | None
+    def __init__(self, ranker: Ranker, recent: Recent, permitted: Mask | None, messages: Sequence[Message]) -> None:
+        self._ranker, self._recent, self._permitted, self._messages = ranker, recent, permitted, messages
+        self._scope = (ranker.serial, None if permitted is None else digest(np.packbits(permitted).tobytes()))
+        self._turns = [at for at, message in enumerate(messages) if message.role == "user"]
 
-    def is_small_talk(self, messages: Sequence[Message]) -> bool:
-        said = [message for message in messages if message.role == "user"]
-        return bool(said) and self.read(said[-1].text).small_talk > 0.5
+    def is_small_talk(self) -> bool:
+        if not self._turns:
+            return False
+        end = self._turns[-1]
+        if end and not self._messages[end].text.strip():
+            return False
+        return is_small_talk(self._recent.read(self._messages[end].text).intent, self._replies_before(end))
 
-    def rank(self, messages: Sequence[Message], room: int) -> dict[int, Hit]:
-        end = max((at for at, message in enumerate(messages) if message.role == "user"), default=-1)
-        recent = [message for message in messages[: end + 1] if message.text][-7:]
-        if not recent:
+    def search(self, text: str, count: int) -> list[Hit]:
+        return list(self._best([Evidence(self._scores(text))], count, math.inf).values())
+
+    def request_vector(self) -> Vectors | None:
+        """Of the last message that asks for something: a "yes" says nothing of the tool that it sets off."""
+        texts = (self._messages[at].text for at in reversed(self._turns[-LOOKBACK // 2 :]))
+        readings = (self._recent.read(text) for text in texts if text.strip())
+        best = max(readings, key=lambda reading: min(reading.intent.task, 0.9), default=None)
+        return None if best is None else best.vectors[0]
+
+    def rank(self, cap: int) -> dict[int, Hit]:
+        """By row, best first. Earlier turns are replayed, so any replica arrives at the same list."""
+        turns = self._turns[(len(self._turns) - 1) // REPLAYED * REPLAYED :]
+        hits: dict[int, Hit] = {}
+        history, start = "", max(0, turns[0] - LOOKBACK) if turns else 0
+        for end in turns:
+            added = (f"{role}{calls}{len(text)}:{text}" for role, text, calls in self._messages[start : end + 1])
+            history, start = digest(history + "".join(added)), end + 1
+            hits = self._recent.lists.get((self._scope, cap, history), partial(self._next_list, hits, end, cap))
+        return hits
+
+    def _next_list(self, previous: dict[int, Hit], end: int, cap: int) -> dict[int, Hit]:
+        fresh = self._best(self._evidence(end), cap, MARGIN)
+        likely = NEWCOMER_IN_AN_ANSWER if awaits_answer(self._replies_before(end)) else NEWCOMER
+        if not previous or any(hit.score > likely for row, hit in fresh.items() if row not in previous):
+            return fresh
+        still = {row: hit for row, hit in fresh.items() if row in previous}
+        kept = {row: Hit(hit.name, 0.0, "kept from the last turn") for row, hit in previous.items() if row not in fresh}
+        return still | kept
+
+    def _evidence(self, end: int) -> list[Evidence]:
+        evidence: list[Evidence] = []
+        age = substance = 0.0
+        for role, text, calls in reversed(self._messages[max(0, end - LOOKBACK) : end + 1]):
+            if called := self._called(calls):
+                evidence.append(Evidence(called, age + CALLED, "called earlier"))
+            if role == "user" and text.strip():
+                substance = _substance(self._recent.read(text), self._scores(text))
+                note = "earlier message" if evidence else ""
+                evidence.append(Evidence(self._scores(text), age + VAGUE * (1 - substance), note))
+                age += FADE * substance
+            elif text.strip() and substance < 0.9:  # a full request needs no help from the reply before it
+                evidence.append(Evidence(self._scores(text[-_REPLY_CHARACTERS:]), age + REPLY, "assistant's reply"))
+        return evidence
+
+    def _replies_before(self, end: int) -> Sequence[Message]:
+        start = end
+        while start and self._messages[start - 1].role == "assistant":
+            start -= 1
+        return self._messages[start:end]
+
+    def _called(self, names: Sequence[str]) -> Scores | None:
+        known = (self._ranker.catalog.rows.get(name) for name in names)
+        rows = [row for row in known if row is not None and (self._permitted is None or self._permitted[row])]
+        return Scores(np.array(rows), np.zeros(len(rows), np.float32), np.zeros(len(rows), np.uint8)) if rows else None
+
+    def _scores(self, text: str) -> Scores:
+        key = (self._scope, digest(text))
+        return self._recent.scores.get(key, lambda: self._ranker.score(self._recent.read(text), self._permitted))
+
+    def _best(self, evidence: list[Evidence], count: int, margin: float) -> dict[int, Hit]:
+        """Each tool takes its score, and its reason, from the message that speaks best for it."""
+        if not evidence:
             return {}
-        scores = np.max(
-            [self.ranker.score(self.read(m.text), self.permitted) - back for back, m in enumerate(reversed(recent))],
-            axis=0,
-        )
-        return self._hits(scores, room)
+        least = min(item.loss for item in evidence) if len(evidence) == 1 else 0.0
+        chances = np.concatenate([item.scores.chances - (item.loss - least) for item in evidence])
+        rows = np.concatenate([item.scores.rows for item in evidence])
+        signals = np.concatenate([item.scores.signals for item in evidence])
+        sources = np.arange(len(evidence)).repeat([len(item.scores.rows) for item in evidence])
+        near = np.flatnonzero(chances >= chances.max() - margin)
+        hits: dict[int, Hit] = {}
+        for at in near[np.argsort(-chances[near], kind="stable")].tolist():
+            if len(hits) >= count:
+                break
+            if (row := rows.item(at)) not in hits:
+                reason = _reason(signals.item(at), evidence[sources.item(at)].note)
+                hits[row] = Hit(self._ranker.catalog.names[row], math.exp(chances.item(at)), reason)
+        return hits
 
-    def search(self, text: str, count: int) -> dict[int, Hit]:
-        return self._hits(self.ranker.score(self.read(text), self.permitted), count)
 
-    def _hits(self, scores: Vectors, count: int) -> dict[int, Hit]:
-        rows = [row for row in np.argsort(-scores, kind="stable")[:count].tolist() if scores[row] > -1e3]
-        return {row: Hit(self.ranker.catalog.names[row], float(np.exp(scores[row])), "similar meaning") for row in rows}
+def _substance(reading: Reading, scores: Scores) -> float:
+    """From 0 for a "yes" or a bare detail, to 1 for a request that stands on its own."""
+    return reading.intent.task * min(1, scores.peak / CLEAR)
+
+
+@cache
+def _reason(signals: int, note: str) -> str:
+    spoken = ", ".join(signal for bit, signal in enumerate(SIGNALS) if signals >> bit & 1)
+    return f"{spoken} ({note})" if spoken and note else spoken or note or "among the closest"

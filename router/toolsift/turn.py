@@ -1,6 +1,6 @@
 """One call's catalog, conversation and constraints, and the selection that follows from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from toolsift.catalog.library import View
 from toolsift.catalog.spec import builtin_name
 from toolsift.conversation import Message
 from toolsift.errors import SelectionError
-from toolsift.reading import Reading
+from toolsift.recent import Recent
 from toolsift.rules import Allow, check_cap, parse_choice, permitted_mask
 from toolsift.selection import Hit, Selection
 from toolsift.selector import Selector
@@ -23,7 +23,7 @@ class Turn:
         view: View,
         messages: list[Message],
         *,
-        read: Callable[[str], Reading],
+        recent: Recent,
         allow: Allow,
         tool_choice: Any,
         pins: Sequence[str],
@@ -40,20 +40,19 @@ class Turn:
             raise SelectionError("tool_choice requires a call, but there is no permitted tool to call.")
         self.pins = {name: "always included" for name in pins if self.permits(name)}
         self.pins |= dict.fromkeys(self.choice.names, "named by tool_choice")
-        self._selector = Selector(view.ranker, read, self.permitted)
+        self._selector = Selector(view.ranker, recent, self.permitted, messages)
         may_skip = skip_small_talk and self.choice.mode == "auto" and self.available > 0
-        self.small_talk = may_skip and self._selector.is_small_talk(messages)
+        self.small_talk = may_skip and self._selector.is_small_talk()
 
     def permits(self, name: str) -> bool:
         row = self.catalog.rows.get(name)
         return row is not None and (self.permitted is None or bool(self.permitted[row]))
 
     def search(self, text: str, count: int) -> list[Hit]:
-        return list(self._selector.search(text, count).values()) if self.available else []
+        return self._selector.search(text, count) if self.available else []
 
     def request_vector(self) -> Vectors | None:
-        said = [message for message in self._messages if message.role == "user" and message.text.strip()]
-        return self._selector.read(said[-1].text).vectors[0] if said else None
+        return self._selector.request_vector()
 
     def select(self, cap: int, found: Sequence[str] = ()) -> Selection:
         """`found` are what the model searched for: they come before the ranking's own picks."""
@@ -71,7 +70,7 @@ class Turn:
         )
 
     def _choose(self, cap: int, found: Sequence[str]) -> dict[int, Hit]:
-        ranked = {} if self.small_talk else self._selector.rank(self._messages, cap)
+        ranked = {} if self.small_talk else self._selector.rank(cap)
         # In order of precedence. A call to a listed tool changes nothing, so a tool loop keeps its list.
         reasons = dict(self.pins)
         listed = [hit.name for hit in ranked.values() if hit.name not in reasons][: cap - len(reasons)]

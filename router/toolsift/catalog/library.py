@@ -1,6 +1,5 @@
 """A router's changing catalog, and the views of it that calls get."""
 
-import threading
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from toolsift.catalog.snapshot import Entry, Snapshot, make_entries, parse_tools
 from toolsift.catalog.spec import ToolSpec, builtin_name
 from toolsift.encoders.protocol import Encoder
 from toolsift.errors import SelectionError
+from toolsift.locks import Lock
 from toolsift.memo import Memo
 from toolsift.ranking import Ranker
 from toolsift.rules import check_known
@@ -30,14 +30,14 @@ class View(NamedTuple):
 class _Shelf:
     """A snapshot, and its ranker as of the last lesson."""
 
-    def __init__(self, catalog: Snapshot) -> None:
-        self.catalog = catalog
+    def __init__(self, catalog: Snapshot, tuned: bool) -> None:
+        self.catalog, self._tuned = catalog, tuned
         self._ranker: Ranker | None = None
 
     def ranker(self, learned: dict[str, Sum]) -> Ranker:
         ranker = self._ranker
         if ranker is None or ranker.learned is not learned:
-            ranker = self._ranker = Ranker(self.catalog, learned)
+            ranker = self._ranker = Ranker(self.catalog, learned, tuned=self._tuned)
         return ranker
 
 
@@ -45,12 +45,12 @@ class Library:
     def __init__(
         self, encoder: Encoder, index: VectorIndex | None, pins: Collection[str], progress: Progress | None
     ) -> None:
-        self._index, self._pins, self._progress, self._terse = index, pins, progress, encoder.tuned
+        self._index, self._pins, self._progress, self._tuned = index, pins, progress, encoder.tuned
         self._store = VectorStore(encoder, index)
         self._visitors_store = VectorStore(encoder, None)  # a request's tools stay out of the stored index
-        self._shelf = _Shelf(Snapshot([], [], []))
+        self._shelf = _Shelf(Snapshot([], [], []), self._tuned)
         self._visits: Memo[_Shelf] = Memo(_REMEMBERED_TOOLS, lambda shelf: len(shelf.catalog.names) + 20)
-        self._changing = threading.Lock()
+        self._changing = Lock()
 
     @property
     def catalog(self) -> Snapshot:
@@ -77,9 +77,6 @@ class Library:
         with storage_errors():
             return self._index.keep_only(keys) if self._index else 0
 
-    def clear_cache(self) -> None:
-        self._shelf = _Shelf(self.catalog)
-
     def view(self, visitors: Sequence[Any], learned: dict[str, Sum]) -> View:
         """The catalog with a request's own tools, which no other request sees."""
         shelf = self._shelf
@@ -98,7 +95,7 @@ class Library:
         visiting = self._entries(own, [spec for _, spec in routed.values()], self._visitors_store)
         staying = [row for row, name in enumerate(own.names) if name not in routed]
         entries = [own.entries[row] for row in staying] + visiting
-        return _Shelf(Snapshot(entries, staying + positions, [*own.builtins, *builtins]))
+        return _Shelf(Snapshot(entries, staying + positions, [*own.builtins, *builtins]), self._tuned)
 
     def _install(self, routed: dict[str, tuple[Any, ToolSpec]], builtins: list[Any]) -> None:
         for pin in self._pins:
@@ -106,7 +103,7 @@ class Library:
             if routed and pin not in routed and pin not in map(builtin_name, builtins):
                 raise SelectionError(f"always_include names {pin!r}, which is not in the catalog.")
         entries = self._entries(self.catalog, [spec for _, spec in routed.values()], self._store)
-        self._shelf = _Shelf(Snapshot(entries, [tool for tool, _ in routed.values()], builtins))
+        self._shelf = _Shelf(Snapshot(entries, [tool for tool, _ in routed.values()], builtins), self._tuned)
         self._visits.clear()
 
     def _entries(self, known: Snapshot, specs: Sequence[ToolSpec], store: VectorStore) -> list[Entry]:
@@ -116,7 +113,7 @@ class Library:
             if (row := known.rows.get(spec.name)) is not None and known.specs[row] == spec
         }
         fresh = [spec for spec in specs if spec.name not in entries]
-        made = make_entries(fresh, store, terse=self._terse, progress=self._progress)
+        made = make_entries(fresh, store, terse=self._tuned, progress=self._progress)
         entries |= {entry.spec.name: entry for entry in made}
         return [entries[spec.name] for spec in specs]
 

@@ -1,5 +1,6 @@
 """A catalog as it stood at one moment, indexed. Threads share it freely, since it never changes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,13 +12,15 @@ import numpy as np
 from toolsift.catalog.spec import ToolSpec, builtin_name, parse_tool
 from toolsift.catalog.wording import details, purpose, summary
 from toolsift.errors import CatalogError
-from toolsift.keywords import Bag, KeywordIndex
+from toolsift.keywords import KeywordIndex, Terms
 from toolsift.store import Progress, VectorStore
 from toolsift.text.words import drop_filler, split_name, terms, tidy
 from toolsift_indexes import Sum, Vectors
 
-_NAME_WEIGHT = 2.0
-_DETAIL_WEIGHT = 0.4
+_FIELD_WEIGHTS = (1.0, 1.0, 1.3)  # the name, the name with the description, and the parameters
+_FEW_LOOKUPS = 15
+_LOOKUP = re.compile(r"\b(?:search|find|list|lookup|query|autocomplete|tim|tra cuu)\b")
+_REFERENCE = re.compile(r"(?:ids?|code|key|symbol)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +32,10 @@ class Entry:
     """What was embedded: the summary, then the examples."""
     vector: Vectors
     examples: Sum | None
-    bag: Bag
+    fields: tuple[Terms, ...]
+    needs_id: bool
+    """Whether it requires an id, which a user seldom knows."""
+    finds_ids: bool
 
 
 Parsed = dict[str, tuple[Any, ToolSpec]]
@@ -67,15 +73,11 @@ def make_entries(
     for spec, text, embedded in zip(specs, purposes, texts, strict=True):
         vector, *examples = (next(vectors) for _ in embedded)
         total = Sum(np.sum(examples, axis=0), len(examples)) if examples else None
-        entries.append(Entry(spec, embedded, vector, total, _bag(spec, text)))
+        fields = (spec.name, " ".join([spec.name, text, spec.group or "", *spec.examples]), details(spec))
+        needs_id = any(map(_REFERENCE.search, spec.parameters.get("required") or ()))
+        finds_ids = not needs_id and bool(_LOOKUP.search(split_name(spec.name)))
+        entries.append(Entry(spec, embedded, vector, total, tuple(terms(tidy(f)) for f in fields), needs_id, finds_ids))
     return entries
-
-
-def _bag(spec: ToolSpec, description: str) -> Bag:
-    fields = (spec.name, " ".join([description, spec.group or "", *spec.examples]), details(spec))
-    found = [terms(tidy(field)) for field in fields]
-    weights = np.array([_NAME_WEIGHT, 1, _DETAIL_WEIGHT], np.float32)
-    return np.concatenate(found), weights.repeat([len(field) for field in found])
 
 
 class Snapshot:
@@ -86,7 +88,20 @@ class Snapshot:
         self.rows = {name: row for row, name in enumerate(self.names)}
         self.tokens = sum(spec.tokens for spec in self.specs)
         self.vectors = np.array([entry.vector for entry in entries], np.float32, ndmin=2)[: len(entries)]
-        self.keywords = KeywordIndex([entry.bag for entry in entries])
+        self.keywords = KeywordIndex([entry.fields for entry in entries], _FIELD_WEIGHTS)
+        self.lower_rows = {name.lower(): row for name, row in self.rows.items()}
+        self.taught_by_example = {
+            spec.name: e.examples for spec, e in zip(self.specs, entries, strict=True) if e.examples
+        }
+
+        numbers: dict[str | int, int] = {}  # a tool with no group is a group of one
+        groups = [numbers.setdefault(spec.group or row, len(numbers)) for row, spec in enumerate(self.specs)]
+        self.groups = np.array(groups, np.intp)
+        self.group_sizes = np.bincount(self.groups)[self.groups]
+        self.needs_id = np.array([entry.needs_id for entry in entries], np.float32)
+        finders = np.array([entry.finds_ids for entry in entries], np.float32)
+        self.finds_ids = finders / (1 + np.bincount(self.groups, finders)[self.groups] / _FEW_LOOKUPS)
+        """Less for each of a group's lookups, the more it has."""
 
     @cached_property
     def area_of(self) -> list[str]:

@@ -1,6 +1,7 @@
 """`toolsift route`: the tools that one request would bind."""
 
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def command(
         index=index,
     )
     if request == "-":
-        request = click.get_text_stream("stdin", "utf-8-sig", "replace").read()
+        request = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
     selection = router.select(request, tool_choice=tool_choice)
     total = sum(spec.tokens for spec in router.specs)
     if as_json:

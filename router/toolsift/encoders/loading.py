@@ -3,7 +3,6 @@
 import logging
 import shutil
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -16,12 +15,13 @@ from toolsift.encoders.embeddings import EmbeddingsEncoder
 from toolsift.encoders.protocol import Encoder
 from toolsift.encoders.tuning import ADAPTER, BASE_MODEL
 from toolsift.errors import ModelError
+from toolsift.locks import Lock
 
 if TYPE_CHECKING:
     from toolsift.encoders.sentence import SentenceEncoder
 
 logger = logging.getLogger("toolsift")
-_loading = threading.Lock()
+_loading = Lock()
 
 
 def load_encoder(model: Any = None, device: str = "cpu") -> Encoder:

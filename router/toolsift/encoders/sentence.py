@@ -1,7 +1,6 @@
 """Models as sentence-transformers loads and runs them. Importing this module imports torch."""
 
 import hashlib
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from sentence_transformers import SentenceTransformer
 
 from toolsift.encoders.tuning import ADAPTER, BASE_MODEL
 from toolsift.errors import ModelError
+from toolsift.locks import Lock
 from toolsift_indexes import Vectors, unit
 
 
@@ -22,7 +22,7 @@ class SentenceEncoder:
         self.id = f"{'toolsift-default' if self.tuned else 'sentence-transformers'}@{self._digest()}"
         if self.tuned:
             _merge_adapter(self.model[0].auto_model)
-        self._lock = threading.Lock()  # its tokenizer cannot be shared between threads
+        self._lock = Lock()  # its tokenizer cannot be shared between threads
 
     def embed_documents(self, texts: Sequence[str]) -> Vectors:
         with self._lock:

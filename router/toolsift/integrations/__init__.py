@@ -1,5 +1,6 @@
 """Frameworks and SDKs. An integration only translates: `Binding` decides."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from toolsift.errors import ToolsiftError
@@ -19,6 +20,11 @@ def wrap(router: "ToolRouter", target: Any, *, allow: Allow, recover: bool, lear
         from toolsift.integrations.sdk import wrap_client
 
         return wrap_client(router, target, allow=allow, recover=recover, learn=learn)
+    for package, module in (("pydantic_ai", "pydantic_ai"), ("agents", "openai_agents")):
+        if package in packages:
+            routed_model = import_module(f"{__name__}.{module}").RoutedModel
+            return routed_model(router, target, allow=allow, recover=recover, learn=learn)
     raise ToolsiftError(
-        f"Cannot wrap a {type(target).__name__}: give a LangChain chat model, or an OpenAI or Anthropic client."
+        f"Cannot wrap a {type(target).__name__}: give an OpenAI or Anthropic client, "
+        "or a model of LangChain, pydantic-ai or the OpenAI Agents SDK."
     )

@@ -1,7 +1,6 @@
 """Words as the keyword index and the encoder see them."""
 
 import re
-import threading
 import unicodedata
 import zlib
 from functools import lru_cache
@@ -9,6 +8,8 @@ from functools import lru_cache
 import numpy as np
 import numpy.typing as npt
 import Stemmer
+
+from toolsift.locks import Lock
 
 FILLER = frozenset(
     """a an the this that these those some any also just really very so and or but of as with by at for
@@ -28,7 +29,7 @@ _UNACCENTED = {
 } | {ord("đ"): "d", ord("Đ"): "D"}
 
 _stemmer = Stemmer.Stemmer("english", 0)
-_stemmer_lock = threading.Lock()  # a stemmer keeps state
+_stemmer_lock = Lock()  # a stemmer keeps state
 
 
 def tidy(text: str) -> str:
