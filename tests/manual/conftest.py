@@ -16,7 +16,8 @@ def run(tmp_path):
     def run(*command, **variables):
         env = os.environ | provider.env | quiet | {"PATH": path, "PYTHONPATH": "", "PYTHONUTF8": "1"} | variables
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, encoding="utf-8", timeout=900)
-        assert done.returncode == 0, done.stdout + done.stderr
+        if done.returncode:
+            pytest.fail(done.stdout + done.stderr, pytrace=False)
         assert not [request.rejection for request in provider.requests if request.rejection]
         return done.stdout
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from pages import ROOT, blocks, script
+from pages import ROOT, blocks
 
 SLIM = ROOT / "requirements-slim.txt"
 NOT_FOR_SERVING = {"filelock", "jinja2", "onnx", "sentence-transformers"}
@@ -70,8 +70,8 @@ def test_the_readmes_first_example_runs_once_installed(source, request, python, 
     assert installed.is_relative_to(tmp_path)
     # The dependencies are lent by this environment, and come after the new one's own packages.
     (installed.parent / "lent.pth").write_text(sysconfig.get_path("purelib"))
-    first = blocks(ROOT / "README.md", "python")[:1]
-    (tmp_path / "first.py").write_text(script(first) or STAND_IN, encoding="utf-8")
+    first = blocks(ROOT / "README.md", "python")[0]
+    (tmp_path / "first.py").write_text(first.content, encoding="utf-8")
     run(python, "first.py")
     assert "get_weather" in run(Path(python).with_name("toolsift"), "route", "What's the weather in Hanoi?")
 
@@ -94,6 +94,3 @@ def test_the_slim_requirements_follow_the_projects():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     serving = [line for line in project["dependencies"] if re.match(r"[\w.-]+", line)[0] not in NOT_FOR_SERVING]
     assert [line for line in SLIM.read_text().splitlines() if not line.startswith("#")] == serving
-
-
-STAND_IN = "from toolsift import ToolRouter; assert ToolRouter([{'name': 'get_weather'}]).select('Rain in Hue?').names"
