@@ -13,7 +13,7 @@ import orjson
 from toolsift import ToolRouter
 from toolsift.catalog.spec import BYTES_PER_TOKEN
 from toolsift.evaluation.sets import load_sets
-from toolsift.integrations.wire import Routing
+from toolsift.integrations.routing import Routing
 from toolsift.integrations.wire.chat import ChatExchange
 
 SMALLEST_CACHED = 1024

@@ -27,6 +27,7 @@ from pydantic_core import from_json
 
 from toolsift import ToolRouter
 from toolsift.catalog import BUNDLED
+from toolsift.integrations.definitions import function_of
 from toolsift.integrations.wire import exchange_for
 
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
@@ -154,7 +155,8 @@ async def measure(tools: dict[str, list[dict]], runs: int, streams: int, waves: 
 def main(catalog: str, count: int, runs: int, streams: int, waves: int) -> None:
     copies = itertools.product(range(count), ToolRouter(catalog).specs)
     specs = [replace(spec, name=f"{spec.name}_{copy}") for copy, spec in itertools.islice(copies, count)]
-    tools = {api: [exchange_for(path).define(spec, False) for spec in specs] for api, path in PATHS.items()}
+    functions = [function_of(spec) for spec in specs]
+    tools = {api: [exchange_for(path).define(function, False) for function in functions] for api, path in PATHS.items()}
     asyncio.run(measure(tools, runs, streams, waves))
 
 

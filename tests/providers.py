@@ -25,6 +25,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 APIS = {"/v1/chat/completions": "chat", "/v1/responses": "responses", "/v1/messages": "messages"}
 INPUT_TOKENS, OUTPUT_TOKENS, CACHED_TOKENS = 100, 10, 40
 """The usage of every reply."""
+TOOL_KEYS = {"type", "function", "custom", "name", "description", "parameters", "input_schema", "strict", "format"}
+TOOL_KEYS |= {"cache_control", "defer_loading", "input_examples", "eager_input_streaming", "allowed_callers"}
+TOOL_KEYS |= {"output_schema", "vendor_key"}
+"""`vendor_key` stands for a key that a provider knows and toolsift does not."""
 
 
 @dataclass
@@ -122,13 +126,21 @@ def check_tools(api, body):
         if is_function(tool):
             longest = 128 if api == "messages" else 64
             require(re.fullmatch(rf"[A-Za-z0-9_-]{{1,{longest}}}", details(tool).get("name", "")), "tools: bad name")
-            require(not {"inputSchema", "annotations"} & set(details(tool)), "tools: unknown parameter")
+            unknown = {*tool, *details(tool)} - TOOL_KEYS
+            require(not unknown, f"tools: unknown parameters {sorted(unknown)}")
     names = [name_of(tool) for tool in tools if is_function(tool)]
     require(len(names) == len(set(names)), "tools: names must be unique")
     if isinstance(choice, dict):
         for named in choice.get("allowed_tools", choice).get("tools", [choice]):
             name = details(named).get("name")
             require(name is None or name in map(name_of, tools), f"tool_choice: {name} is not in tools")
+
+
+def check_past_calls(items):
+    for item in items:
+        for made in (item, *(item.get("tool_calls") or []), *blocks(item)):
+            if made.get("type") in ("function", "function_call", "tool_use"):
+                require(re.fullmatch(r"[A-Za-z0-9_-]+", details(made)["name"]), "a past call has a bad name")
 
 
 def check_chat(body):
@@ -489,6 +501,7 @@ class Provider(ThreadingHTTPServer):
         """The conversation so far, with what the server holds of it, if the request is valid."""
         body, items = request.body, history(request.body)
         check_tools(request.api, body)
+        check_past_calls(items)
         if request.api == "chat":
             check_chat(body)
         elif request.api == "messages":

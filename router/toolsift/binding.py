@@ -2,10 +2,11 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
+from toolsift.aliases import Aliases, aliases_of
 from toolsift.catalog.snapshot import Snapshot
 from toolsift.errors import StorageError
 from toolsift.rules import Allow, Mask
@@ -26,6 +27,7 @@ class Binding:
 
     When the model calls the search tool, reply with `search(arguments)` and send both again: they
     have changed. After `MAX_SEARCHES` there is no search tool. Building one and searching block.
+    The model is shown `aliases.outward` of each name. With `respell_tools` off, `tools` keep theirs.
     """
 
     def __init__(
@@ -37,37 +39,55 @@ class Binding:
         allow: Allow = None,
         tool_choice: Any = None,
         recover: bool = True,
+        respell_tools: bool = True,
     ) -> None:
         self._router, self._conversation, self._visitors = router, conversation, list(tools)
+        self._allow, self.recover = allow, recover
         self._turn = turn = router.turn(conversation, allow=allow, tool_choice=tool_choice, tools=self._visitors)
+        aliases = aliases_of(turn.catalog)
+        if aliases and not respell_tools:
+            given, rows = set(map(id, self._visitors)), turn.catalog.rows
+            aliases = {name: alias for name, alias in aliases.items() if id(turn.view.tools[rows[name]]) not in given}
+        self.aliases = Aliases(aliases)
         self.search_name = "search_tools"
-        while self.search_name in turn.catalog.rows:
-            self.search_name = f"toolsift_{self.search_name}"
         self.searches = 0
         self._found: list[str] = []
-        self.search_tool: dict[str, Any] | None = None
-        """A bare `{name, description, parameters}` dict."""
-        if (
+        self.offers_search = (
             recover
             and turn.available > router.max_tools > len(turn.pins) + 1
             and not (turn.small_talk or turn.choice.names or turn.choice.mode == "none")
-        ):
-            self.search_tool = search_tool(self.search_name, turn.catalog, turn.permitted)
+        )
+        self.make_way(())
         self._select()
+
+    @property
+    def search_tool(self) -> dict[str, Any] | None:
+        """A bare `{name, description, parameters}` dict."""
+        return _search_tool(self.search_name, self._turn.catalog, self._turn.permitted) if self.offers_search else None
+
+    def make_way(self, names: Collection[str]) -> None:
+        """Rename the search tool if one of these, sent beside the routed tools, has its name."""
+        while any(self.search_name in taken for taken in (names, self._turn.catalog.rows, self.aliases.real)):
+            self.search_name = f"toolsift_{self.search_name}"
 
     def search(self, arguments: Any) -> str:
         """Bind what a search finds, and return the tool result that tells the model so."""
         self.searches += 1
         if self.searches >= MAX_SEARCHES:
-            self.search_tool = None
+            self.offers_search = False
         query = arguments.get("query") if isinstance(arguments, dict) else None
         if not isinstance(query, str) or not query.strip():
             return 'Give a "query" that says what the tool should do.'
         names = [hit.name for hit in self._turn.search(query, _FOUND_PER_SEARCH)]
         self._found = names + self._found
         self._select()
-        bound = [name for name in names if name in self.selection.names]
+        bound = [self.aliases.outward(name) for name in names if name in self.selection.names]
         return f"You can now call these tools: {', '.join(bound)}. If none fits, answer without one."
+
+    def binds_as_for(self, earlier: Any) -> bool:
+        """Whether an earlier conversation, under the same settings, got this very list."""
+        then = self._router.turn(earlier, allow=self._allow, tools=self._visitors).select(self._cap)
+        return (then.names, then.small_talk) == (self.selection.names, self.selection.small_talk)
 
     def permitted_tool(self, name: str) -> Any | None:
         """The caller's object for a tool that may run, bound or not."""
@@ -85,12 +105,15 @@ class Binding:
             except StorageError as error:
                 logger.warning("Not learning from this call. %s", error)
 
+    @property
+    def _cap(self) -> int:
+        return self._router.max_tools - self.offers_search
+
     def _select(self) -> None:
-        cap = self._router.max_tools - (self.search_tool is not None)
-        self.selection = observed(lambda: self._turn.select(cap, self._found))
+        self.selection = observed(lambda: self._turn.select(self._cap, self._found))
 
 
-def search_tool(name: str, catalog: Snapshot, permitted: Mask | None) -> dict[str, Any]:
+def _search_tool(name: str, catalog: Snapshot, permitted: Mask | None) -> dict[str, Any]:
     """Models seldom search unless told what there is to find. Only permitted areas are told."""
     areas = catalog.areas if permitted is None else Counter(compress(catalog.area_of, permitted))
     shown = ", ".join(area for area, _ in areas.most_common(_AREAS_SHOWN))

@@ -9,12 +9,14 @@ import pydantic_ai
 import pytest
 from openai import AsyncOpenAI
 from pydantic import BaseModel
+from pydantic_ai.models import infer_model
 
 from providers import OUTPUT_TOKENS, Reply, call
-from toolsift import ToolRouter
+from toolsift import ToolRouter, ToolsiftError
 from toolsift.integrations import openai_agents as for_agents
 from toolsift.integrations import pydantic_ai as for_pydantic
 from toolsift.integrations.recovery import MAX_ROUNDS
+from untidy import DOTTED
 
 WEATHER = "What's the weather in Hanoi?"
 SEARCH = call("search_tools", query="merge a pull request")
@@ -67,14 +69,14 @@ async def run_pydantic(api, streamed, tools, router, text, settings, output_type
     async def record(_, stream):
         events.extend([event async for event in stream])
 
-    model = for_pydantic.RoutedModel(router, f"{api}:model", **options)
+    model = router.wrap(infer_model(f"{api}:model"), **options)
     agent = pydantic_ai.Agent(model, tools=tools, model_settings=settings, output_type=output_type)
     result = await agent.run(text, event_stream_handler=record if streamed else None)
     return Outcome(result.output, result.usage.output_tokens, repr([result.all_messages(), events]))
 
 
 async def run_agents(api, streamed, tools, router, text, settings, output_type, **options):
-    model = for_agents.RoutedModel(router, agents_model(api), **options)
+    model = router.wrap(agents_model(api), **options)
     settings = agents.ModelSettings(include_usage=True, **settings)
     agent = agents.Agent("helper", model=model, tools=tools, model_settings=settings, output_type=output_type)
     result = agents.Runner.run_streamed(agent, text) if streamed else await agents.Runner.run(agent, text)
@@ -157,6 +159,42 @@ def test_only_tools_that_the_agent_can_run_are_sent(run, provider, catalog):
     provider.script("No.")
     run(WEATHER, only=2)
     assert provider.requests[0].names == [definition["name"] for definition in catalog[:2]]
+
+
+def test_names_that_providers_reject_are_respelled_for_them_alone(run, provider, catalog, ran):
+    for definition in catalog:
+        definition["name"] = definition["name"].replace("_", ".")
+    provider.script(SEARCH, call("send_sms"), MERGE, "Merged.")
+    outcome = run(WEATHER, router=ToolRouter(catalog), allow=lambda name: name != "send.sms")
+    assert (outcome.output, ran) == ("Merged.", ["merge.pull.request"])
+    assert "'merge_pull_request'" not in outcome.seen
+
+
+@pytest.mark.parametrize("framework", ["pydantic", "agents"])
+def test_a_respelled_tool_can_be_chosen_by_name(router, provider, ran, framework):
+    provider.script(call("tinh_tong"))
+    if framework == "agents":
+        arguments = ("chat", False, agents_tools(DOTTED, ran), router, WEATHER, {"tool_choice": "tính tổng"}, str)
+        asyncio.run(run_agents(*arguments))
+    else:
+        settings = {"tool_choice": pydantic_ai.settings.ToolOrOutput(["tính tổng"])}
+        asyncio.run(run_pydantic("openai-chat", False, pydantic_tools(DOTTED, ran), router, WEATHER, settings, str))
+    assert ran == ["tính tổng"]
+    assert "tinh_tong" in repr(provider.requests[0].body["tool_choice"])
+
+
+def test_pydantic_ais_own_search_tool_is_left_to_it(router, provider, catalog, ran):
+    tools = pydantic_tools(catalog, ran)
+    tools[0].defer_loading = True
+    provider.script(call("search_tools", queries=["send email"]), "Done.")
+    assert "ToolSearchReturn" in asyncio.run(run_pydantic("openai-chat", False, tools, router, WEATHER, {}, str)).seen
+    assert {"search_tools", "toolsift_search_tools"} <= set(provider.requests[0].names)
+
+
+@pytest.mark.parametrize("agent", [pydantic_ai.Agent(), agents.Agent("helper")], ids=["pydantic", "agents"])
+def test_an_agent_is_not_a_model(router, agent):
+    with pytest.raises(ToolsiftError, match="or a model of"):
+        router.wrap(agent)
 
 
 def test_structured_output_survives_small_talk(run):

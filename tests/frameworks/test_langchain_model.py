@@ -24,6 +24,7 @@ from frameworks.loop import wait
 from providers import OUTPUT_TOKENS, Failure, Reply, call
 from toolsift import ToolRouter, ToolsiftError
 from toolsift.integrations.recovery import MAX_ROUNDS
+from untidy import write_catalogs
 
 WEATHER = "What's the weather in Hanoi?"
 SEARCH = call("search_tools", query="merge a pull request")
@@ -253,6 +254,18 @@ def test_names_that_providers_reject_are_respelled_for_them_alone(model, provide
     ask(llm, answered(messages, reply))
     assert provider.requests[1].names[1:] == ["math_add", "tinh_tong"]
     assert "math.add" not in json.dumps(provider.requests[1].body)
+
+
+def test_a_langchain_tool_is_respelled_on_a_copy(model, provider):
+    dotted = tool("math.add", description="Add two numbers.")(add)
+    model.bind_tools([dotted])  # LangChain remembers a tool's schema
+    reply = ToolRouter([dotted]).wrap(model).invoke("Add two numbers")
+    assert (names(reply), provider.requests[0].names, dotted.name) == (["math.add"], ["math_add"], "math.add")
+
+
+def test_what_load_catalog_adds_is_not_sent(model, provider, tmp_path):
+    ToolRouter(write_catalogs(tmp_path)).wrap(model).invoke(WEATHER)
+    assert provider.requests[0].names == ["weather_get", "chat_tool", "responses_tool", "claude_tool"]
 
 
 def test_the_cache_marker_moves_to_the_last_tool_sent(router, provider):

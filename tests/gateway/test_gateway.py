@@ -13,8 +13,8 @@ from mcp.shared.exceptions import MCPError
 
 from toolsift import ToolRouter
 from toolsift.catalog.mcp_config import read_config
-from toolsift.integrations import mcp_directory
-from toolsift.integrations.mcp_gateway import create_gateway
+from toolsift.integrations.mcp import directory
+from toolsift.integrations.mcp.gateway import create_gateway
 
 pytestmark = pytest.mark.anyio
 ERAS = ["modern", "legacy"]
@@ -33,7 +33,7 @@ def gateway(config):
     @asynccontextmanager
     async def gateway(servers, client_options=None, **options):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(mcp_directory, "STARTUP_SECONDS", options.pop("startup", 120))
+            patch.setattr(directory, "STARTUP_SECONDS", options.pop("startup", 120))
             server = create_gateway(read_config(config(**servers)), **options)
             async with Client(server, **client_options or {}) as client:
                 yield client

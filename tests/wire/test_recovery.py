@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from providers import Failure, Reply, call, history
-from toolsift.binding import MAX_SEARCHES
+from toolsift.integrations.recovery import MAX_ROUNDS
 from wire.callers import SEARCH, WEATHER, user
 
 MISS = call(SEARCH, query="merge a pull request")
@@ -38,9 +38,9 @@ def test_text_before_a_search_is_kept_only_where_it_was_streamed(connect, provid
 def test_searches_are_bounded(connect, provider, api, surface, stream):
     provider.script(*[MISS] * 10)
     answer = connect(api, surface, stream).ask(WEATHER)
-    assert len(provider.requests) == MAX_SEARCHES + 1
+    assert len(provider.requests) == MAX_ROUNDS
     assert SEARCH not in provider.requests[-1].names
-    assert (answer.calls, answer.tokens[0]) == ([], 100 * (MAX_SEARCHES + 1))
+    assert (answer.calls, answer.tokens[0]) == ([], 100 * MAX_ROUNDS)
 
 
 def test_a_search_beside_a_real_call_is_dropped(connect, provider, api, stream):

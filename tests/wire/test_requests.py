@@ -2,13 +2,16 @@
 
 import copy
 import json
+import re
 
 import pytest
 
 from providers import Failure, call, name_of
 from spies import SpyEmbeddings
 from toolsift import ToolRouter
+from toolsift.catalog import load_catalog
 from toolsift.errors import ToolsiftError
+from untidy import DOTTED, write_catalogs
 from wire.callers import SEARCH, WEATHER, native, user
 
 MARKER = {"type": "ephemeral"}
@@ -100,6 +103,49 @@ def test_functions_are_sent_in_the_providers_shape(connect, provider, api):
     assert connect(api, router=ToolRouter([get_weather, mcp_tool])).ask(WEATHER).calls == ["get_weather"]
     assert provider.requests[0].names == ["get_weather", "ping"]
     assert api != "responses" or provider.requests[0].tools[0]["strict"] is False
+
+
+def test_what_load_catalog_adds_is_not_sent(connect, provider, api, surface, tmp_path):
+    tools = load_catalog(write_catalogs(tmp_path))
+    original = copy.deepcopy(tools)
+    connect(api, surface, router=ToolRouter(tools)).ask(WEATHER)
+    connect(api, surface, router=ToolRouter()).ask(WEATHER, tools=tools)
+    assert [len(request.names) for request in provider.requests] == [len(tools)] * 2
+    assert tools == original
+
+
+def test_catalog_names_that_providers_reject_are_respelled_for_them_alone(connect, provider, api, surface, stream):
+    caller = connect(api, surface, stream, router=ToolRouter(DOTTED))
+    answer = caller.ask(WEATHER, tool_choice=named(api, "math.add"))
+    assert answer.calls == ["math.add"]
+    caller.ask([user(WEATHER), *answer.history])
+    alias, *others = provider.requests[1].names
+    assert others == ["math_add", "tinh_tong"]
+    assert alias not in repr([answer.raw, answer.events])
+    assert "math.add" not in json.dumps(provider.requests[1].body)
+
+
+def test_a_respelled_tool_is_found_and_forbidden_by_its_real_name(connect, provider, catalog, api, stream):
+    router = ToolRouter([tool | {"name": tool["name"].replace("_", ".")} for tool in catalog])
+    provider.script(call(SEARCH, query="merge a pull request"), call("send_sms"), call("merge_pull_request"))
+    caller = connect(api, stream=stream, router=router, allow=lambda name: name != "send.sms")
+    assert caller.ask(WEATHER).calls == ["merge.pull.request"]
+    assert not re.search(r"merge\.pull|send\.sms", json.dumps(provider.requests[2].body))
+
+
+def test_a_name_in_the_callers_own_request_stays(connect, provider, api, surface):
+    tools = [native(api, {"name": "math.add", "description": "", "parameters": {"type": "object"}})]
+    with pytest.raises(Exception, match="bad name"):
+        connect(api, surface, router=ToolRouter(DOTTED)).ask(WEATHER, tools=tools)
+    assert sorted(provider.requests[0].names) == ["math.add", "math_add", "tinh_tong"]
+
+
+def test_a_deferred_tool_keeps_its_name_and_needs_permission(connect, provider, catalog):
+    own, forbidden = (native("responses", catalog[0]) | {"name": n, "defer_loading": True} for n in (SEARCH, "wipe"))
+    provider.script(call("wipe"), call(SEARCH))
+    caller = connect("responses", allow=lambda name: name != "wipe")
+    assert caller.ask(WEATHER, tools=[native("responses", catalog[1]), own, forbidden]).calls == [SEARCH]
+    assert provider.requests[0].tools[-1] == own
 
 
 @pytest.mark.parametrize("marked", ["convert_lunar_date", "get_weather"])

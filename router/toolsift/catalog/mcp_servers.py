@@ -47,7 +47,7 @@ def server_entries(config_path: str | Path, *, timeout: float = TIMEOUT) -> list
                 with anyio.fail_after(timeout):
                     return await list_tools(client)
         except Exception as error:
-            return _failure(server, error)
+            return server_failure(server, error)
 
     async def list_all() -> list[list[Tool] | CatalogError]:
         return await asyncio.gather(*map(list_one, servers))
@@ -81,7 +81,7 @@ async def connect(server: ServerConfig, *, timeout: float = TIMEOUT, **options: 
     except Exception as error:
         if connected:
             raise
-        raise _failure(server, error) from None
+        raise server_failure(server, error) from None
 
 
 async def list_tools(client: Client) -> list[Tool]:
@@ -123,7 +123,7 @@ async def _transport(server: ServerConfig, stack: AsyncExitStack) -> Any:
     )
 
 
-def _failure(server: ServerConfig, error: BaseException) -> CatalogError:
+def server_failure(server: ServerConfig, error: BaseException) -> CatalogError:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     prefix = f"MCP server {server.name!r} failed: "

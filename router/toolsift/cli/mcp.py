@@ -1,7 +1,7 @@
 """`toolsift mcp`"""
 
 import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import click
@@ -48,24 +48,24 @@ def command(
     import anyio
     from mcp.server import Server
 
-    from toolsift.integrations import mcp_serving
-    from toolsift.integrations.mcp_gateway import create_gateway
+    from toolsift.integrations.listening import listen, url_of
+    from toolsift.integrations.mcp import serving
+    from toolsift.integrations.mcp.gateway import create_gateway
     from toolsift.router import ToolRouter
 
     # People add the gateway to the very config that it serves. That copy must not start the next one.
-    serving, mark = os.environ.get(_SERVING, ""), digest(str(config.expanduser().resolve()))
-    if mark in serving:
-        return anyio.run(mcp_serving.serve_stdio, Server("toolsift"))
-    servers = [server.model_copy(update={"env": server.env | {_SERVING: f"{serving} {mark}"}}) for server in servers]
+    marks, mark = os.environ.get(_SERVING, ""), digest(str(config.expanduser().resolve()))
+    if mark in marks:
+        return anyio.run(serving.serve_stdio, Server("toolsift"))
+    servers = [server.model_copy(update={"env": server.env | {_SERVING: f"{marks} {mark}"}}) for server in servers]
 
     make_router = cache(lambda: ToolRouter(model=model, index=index))
     gateway = create_gateway(servers, make_router, allow=allow, deny=deny, timeout=timeout)
     if not http and host is None and port is None:
-        return anyio.run(mcp_serving.serve_stdio, gateway)
-    token = os.environ.get(mcp_serving.TOKEN_VARIABLE, "").strip()
-    with mcp_serving.listen(host or "127.0.0.1", 8765 if port is None else port, token) as listener:
+        return anyio.run(serving.serve_stdio, gateway)
+    token = os.environ.get(serving.TOKEN_VARIABLE, "").strip()
+    check = partial(serving.check_exposure, token)
+    with listen(host or "127.0.0.1", 8765 if port is None else port, check) as listener:
         make_router()  # no client is waiting yet, so a wrong model or index can stop the start
-        click.echo(
-            f"Serving {', '.join(server.name for server in servers)} at {mcp_serving.url_of(listener)}", err=True
-        )
-        return mcp_serving.serve_http(gateway, listener, token)
+        click.echo(f"Serving {', '.join(server.name for server in servers)} at {url_of(listener)}/mcp", err=True)
+        return serving.serve_http(gateway, listener, token)

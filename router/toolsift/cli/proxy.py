@@ -1,13 +1,12 @@
 """`toolsift proxy`."""
 
 import logging
-import socket
 from pathlib import Path
 
 import click
 
 from toolsift.cli.options import catalog_options, load_tools
-from toolsift.errors import ToolsiftError, missing_extra
+from toolsift.errors import missing_extra
 
 
 @click.command()
@@ -47,10 +46,11 @@ def command(
     try:
         from aiohttp import web
 
-        from toolsift.integrations.proxy import create_app, upstream_url
+        from toolsift.integrations.proxy.app import create_app, upstream_url
     except ModuleNotFoundError as error:
         raise missing_extra("proxy") from error
-    from toolsift.integrations.wire import Routing
+    from toolsift.integrations.listening import listen, url_of
+    from toolsift.integrations.routing import Routing
     from toolsift.router import ToolRouter
 
     url = upstream_url(upstream)
@@ -60,18 +60,14 @@ def command(
     router = ToolRouter(
         load_tools(catalogs, mcp_config), max_tools, always_include=always_include, model=model, index=index
     )
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise ToolsiftError(f"Cannot listen on {host} port {port}: {error.strerror}.") from error
-    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    listener = listen(host, port)
     web.run_app(
         create_app(Routing(router, allow or None, recover, learn), url, max_body_mb * 2**20),
         sock=listener,
         backlog=1024,
         access_log=None,  # a query string can hold a key
         handler_cancellation=True,  # a caller who hangs up stops the model too
-        print=lambda _: click.echo(f"Listening on {address} in front of {url.origin()}", err=True),
+        print=lambda _: click.echo(f"Listening on {url_of(listener)} in front of {url.origin()}", err=True),
     )
 
 

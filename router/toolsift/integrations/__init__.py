@@ -4,26 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from toolsift.errors import ToolsiftError
+from toolsift.integrations.routing import Routing
 from toolsift.rules import Allow
 
 if TYPE_CHECKING:
     from toolsift.router import ToolRouter
 
+_AGENT_MODELS = {"pydantic_ai.models.Model": "pydantic_ai", "agents.models.interface.Model": "openai_agents"}
+
 
 def wrap(router: "ToolRouter", target: Any, *, allow: Allow, recover: bool, learn: bool) -> Any:
-    packages = {kind.__module__.partition(".")[0] for kind in type(target).__mro__}
+    """Told apart by the names of its classes, so that no other framework is imported."""
+    kinds = {f"{kind.__module__}.{kind.__name__}" for kind in type(target).__mro__}
+    packages = {kind.partition(".")[0] for kind in kinds}
     if "langchain_core" in packages:
-        from toolsift.integrations.langchain_model import wrap_model
+        from toolsift.integrations.langchain.call import ModelRouting
+        from toolsift.integrations.langchain.model import routed
 
-        return wrap_model(router, target, allow=allow, recover=recover, learn=learn)
+        return routed(target, ModelRouting(router, allow, recover, learn))
     if packages & {"openai", "anthropic"}:
         from toolsift.integrations.sdk import wrap_client
 
-        return wrap_client(router, target, allow=allow, recover=recover, learn=learn)
-    for package, module in (("pydantic_ai", "pydantic_ai"), ("agents", "openai_agents")):
-        if package in packages:
-            routed_model = import_module(f"{__name__}.{module}").RoutedModel
-            return routed_model(router, target, allow=allow, recover=recover, learn=learn)
+        return wrap_client(target, Routing(router, allow, recover, learn))
+    for kind in kinds & _AGENT_MODELS.keys():
+        routed_model = import_module(f"{__name__}.{_AGENT_MODELS[kind]}").RoutedModel
+        return routed_model(router, target, allow=allow, recover=recover, learn=learn)
     raise ToolsiftError(
         f"Cannot wrap a {type(target).__name__}: give an OpenAI or Anthropic client, "
         "or a model of LangChain, pydantic-ai or the OpenAI Agents SDK."

@@ -6,11 +6,11 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from toolsift.binding import Binding
 from toolsift.errors import missing_extra
-from toolsift.integrations.recovery import Gate, Recovery, as_test, narrowed, unavailable
-from toolsift.integrations.wire.threads import Thread, Threads
-from toolsift.integrations.wire.values import Call, add_usage
+from toolsift.integrations.recovery import Gate, Recovery, unavailable
+from toolsift.integrations.routing import Routing
+from toolsift.integrations.threads import Thread
+from toolsift.integrations.values import Call, add_usage
 from toolsift.rules import Allow
 
 try:
@@ -43,8 +43,7 @@ class RoutedModel(Model):
         learn: bool = False,
     ) -> None:
         self.wrapped = model if isinstance(model, Model) else MultiProvider().get_model(model)
-        self.router, self.allow, self.recover, self.learn = router, narrowed(allow, None), recover, learn
-        self.threads = Threads()
+        self.routing = Routing(router, allow, recover, learn)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         call = await asyncio.to_thread(_ModelCall, self, dict(zip(_PARAMETERS, args, strict=False)) | kwargs)
@@ -52,6 +51,7 @@ class RoutedModel(Model):
         while True:
             response = await self.wrapped.get_response(**call.request())
             usage.add(response.usage)
+            response.output = call.binding.aliases.inward(response.output)
             if not await asyncio.to_thread(call.goes_on, response.output, response.response_id):
                 response.output, response.usage = call.shown(response.output), usage
                 return response
@@ -63,7 +63,7 @@ class RoutedModel(Model):
             events: Any = self.wrapped.stream_response(**call.request())
             async with aclosing(events):
                 async for event in events:
-                    for shown in stream.feed(event):
+                    for shown in stream.feed(call.binding.aliases.inward(event)):
                         yield shown
             more = await stream.goes_on()
         for shown in stream.finish():
@@ -87,14 +87,13 @@ class RoutedModel(Model):
 
 class _ModelCall:
     def __init__(self, model: RoutedModel, arguments: dict[str, Any]) -> None:
-        self._model, self._arguments, self._permits = model, arguments, as_test(model.allow)
+        self._model, self._arguments, routing = model, arguments, model.routing
         self._conversation_id = arguments.get("conversation_id")
         key = self._conversation_id or arguments.get("previous_response_id") or ""
-        thread = model.threads.get(key) or Thread([], key, ())
+        thread = routing.threads.get(key) or Thread([], key, ())
         items = ItemHelpers.input_to_new_input_list(arguments["input"])
         self._input = [*(_result(call, unavailable(call.name)) for call in thread.unanswered), *items]
         self._said = [*thread.messages, *items]
-        self._names = {name for tool in arguments["tools"] if (name := _name(tool))}
         # Deferred and namespaced tools are left to the provider's own search.
         self._routed = {
             tool.name: {"name": tool.name, "description": tool.description, "parameters": tool.params_json_schema}
@@ -102,31 +101,27 @@ class _ModelCall:
             if isinstance(tool, FunctionTool) and not tool.defer_loading and tool.qualified_name == tool.name
         }
         choice, instructions = arguments["model_settings"].tool_choice, arguments["system_instructions"]
-        ours = choice in ("none", *self._routed) or (choice == "required" and any(map(self._permits, self._routed)))
-        self.binding = Binding(
-            model.router,
+        ours = choice in ("none", *self._routed) or (choice == "required" and any(map(routing.permits, self._routed)))
+        self.binding = routing.narrowed(self._routed).bind(
             [{"role": "system", "content": instructions or ""}, *self._said],
-            tools=self._routed.values(),
-            allow=narrowed(self._routed, model.allow),
+            self._routed.values(),
             tool_choice=choice if ours else None,
-            recover=model.recover,
         )
-        self.recovery = Recovery(self.binding, learn=model.learn, forbids=self._forbids)
-
-    def _forbids(self, name: str | None) -> bool:
-        return name in self._names and not self._permits(name)
+        unrouted = {name for tool in arguments["tools"] if (name := _name(tool)) and name not in self._routed}
+        self.recovery = Recovery(routing, self.binding, unrouted)
 
     def request(self) -> dict[str, Any]:
-        left_out = self._routed.keys() - self.binding.selection.names
-        tools = [t for t in self._arguments["tools"] if _name(t) not in left_out and not self._forbids(_name(t))]
+        left_out, outward = self._routed.keys() - self.binding.selection.names, self.binding.aliases.outward
+        tools = [t for t in self._arguments["tools"] if not (_name(t) in left_out or self.recovery.forbids(_name(t)))]
         if search := self.binding.search_tool:
             tools.append(FunctionTool(search["name"], search["description"], search["parameters"], _never_run))
         settings = self._arguments["model_settings"]
+        settings = replace(settings, tool_choice=outward(settings.tool_choice))
         if not tools and not self._arguments["handoffs"]:
             settings = replace(settings, tool_choice=None, parallel_tool_calls=None)
             if isinstance(self._model.wrapped, OpenAIResponsesModel):  # which would send `tools: []`
                 settings = replace(settings, extra_body={"tools": omit, **(settings.extra_body or {})})
-        return self._arguments | {"input": self._input, "tools": tools, "model_settings": settings}
+        return self._arguments | {"input": outward(self._input), "tools": outward(tools), "model_settings": settings}
 
     def goes_on(self, output: Sequence[Any], response_id: str | None) -> bool:
         """This blocks."""
@@ -138,7 +133,7 @@ class _ModelCall:
             self._input = results if self._conversation_id else [*self._input, *items, *results]
         elif key := self._conversation_id or response_id:
             hidden = [call for call in calls if self.recovery.hides(call.name)]
-            self._model.threads.put(key, [*self._said, *items], key, hidden)
+            self._model.routing.threads.put(key, [*self._said, *items], key, hidden)
         return bool(answers)
 
     def hides(self, item: Any) -> bool:
@@ -222,11 +217,11 @@ class _Stream:
         return event.model_copy(update={"response": response.model_copy(update={"tools": tools})})
 
 
-def _name(tool: Tool) -> str | None:
-    """None for a hosted tool."""
+def _name(tool: Tool) -> str:
+    """Empty for a hosted tool."""
     if isinstance(tool, FunctionTool):
         return tool.qualified_name
-    return tool.name if isinstance(tool, CustomTool) else None
+    return tool.name if isinstance(tool, CustomTool) else ""
 
 
 def _called(item: Any) -> str:

@@ -7,10 +7,12 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from toolsift.binding import Binding
 from toolsift.errors import missing_extra
-from toolsift.integrations.recovery import STALE_THINKING, Gate, Recovery, as_test, narrowed
-from toolsift.integrations.wire.values import Call
+from toolsift.integrations.definitions import LABELS
+from toolsift.integrations.recovery import Gate, Recovery
+from toolsift.integrations.routing import Routing
+from toolsift.integrations.thinking import STALE_THINKING
+from toolsift.integrations.values import Call
 from toolsift.rules import Allow
 
 try:
@@ -42,7 +44,7 @@ class RoutedModel(WrapperModel):
         learn: bool = False,
     ) -> None:
         super().__init__(model)
-        self.router, self.allow, self.recover, self.learn = router, narrowed(allow, None), recover, learn
+        self._routing = Routing(router, allow, recover, learn)
 
     async def request(
         self,
@@ -50,7 +52,7 @@ class RoutedModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> m.ModelResponse:
-        call = await asyncio.to_thread(_ModelCall, self, messages, model_settings, model_request_parameters)
+        call = await asyncio.to_thread(_ModelCall, self._routing, messages, model_settings, model_request_parameters)
         while True:
             response = await call.send(self.wrapped.request)
             if not await call.goes_on(response):
@@ -64,7 +66,7 @@ class RoutedModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
-        call = await asyncio.to_thread(_ModelCall, self, messages, model_settings, model_request_parameters)
+        call = await asyncio.to_thread(_ModelCall, self._routing, messages, model_settings, model_request_parameters)
         start: Callable[..., AbstractAsyncContextManager[StreamedResponse]] = self.wrapped.request_stream
         async with AsyncExitStack() as streams:
 
@@ -79,14 +81,14 @@ class RoutedModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> RequestUsage:
-        call = await asyncio.to_thread(_ModelCall, self, messages, model_settings, model_request_parameters)
+        call = await asyncio.to_thread(_ModelCall, self._routing, messages, model_settings, model_request_parameters)
         return await call.send(self.wrapped.count_tokens)
 
 
 class _ModelCall:
     def __init__(
         self,
-        model: RoutedModel,
+        routing: Routing,
         messages: list[m.ModelMessage],
         settings: ModelSettings | None,
         parameters: ModelRequestParameters,
@@ -95,26 +97,18 @@ class _ModelCall:
         tools = parameters.function_tools
         # pydantic-ai decides itself when its own tools, and deferred ones, are shown.
         self._routed = {tool.name for tool in tools if not (tool.tool_kind or tool.defer_loading)}
-        self._permits = as_test(model.allow)
-        self._names = {tool.name for tool in tools}
-        self.binding = Binding(
-            model.router,
+        self.binding = routing.narrowed(self._routed).bind(
             [*_instructions(parameters), *_conversation(messages)],
-            tools=[_definition(tool) for tool in tools if tool.name in self._routed],
-            allow=narrowed(self._routed, model.allow),
-            tool_choice=self._choice((settings or {}).get("tool_choice")),
+            [_definition(tool) for tool in tools if tool.name in self._routed],
+            tool_choice=self._routed_choice() if any(map(routing.permits, self._routed)) else None,
             # A conversation kept by the provider would keep the search too.
-            recover=model.recover and "openai_conversation_id" not in (settings or {}),
+            recover="openai_conversation_id" not in (settings or {}),
         )
-        self.recovery = Recovery(self.binding, learn=model.learn, forbids=self._forbids)
+        self.recovery = Recovery(routing, self.binding, {tool.name for tool in tools} - self._routed)
         self._spent: list[RequestUsage] = []
 
-    def _forbids(self, name: str) -> bool:
-        return name in self._names and not self._permits(name)
-
-    def _choice(self, choice: Any) -> Any:
-        if not any(map(self._permits, self._routed)):
-            return None
+    def _routed_choice(self) -> Any:
+        choice = (self._settings or {}).get("tool_choice")
         names = choice.function_tools if isinstance(choice, ToolOrOutput) else choice
         return {"tools": [name for name in names if name in self._routed]} if isinstance(names, list) else choice
 
@@ -130,16 +124,23 @@ class _ModelCall:
 
     def _request(self) -> tuple[list[m.ModelMessage], ModelSettings | None, ModelRequestParameters]:
         left_out = self._routed.difference(self.binding.selection.names)
-        tools = [t for t in self._parameters.function_tools if t.name not in left_out and not self._forbids(t.name)]
+        tools = [tool for tool in self._parameters.function_tools if tool.name not in left_out]
+        tools = [tool for tool in tools if not self.recovery.forbids(tool.name)]
         if search := self.binding.search_tool:
             tools.append(
                 ToolDefinition(
                     name=search["name"], description=search["description"], parameters_json_schema=search["parameters"]
                 )
             )
-        return self._messages, self._settings, replace(self._parameters, function_tools=tools)
+        outward, settings = self.binding.aliases.outward, self._settings
+        if settings and isinstance(choice := settings.get("tool_choice"), list):
+            settings = {**settings, "tool_choice": [*map(outward, choice)]}
+        elif settings and isinstance(choice, ToolOrOutput):
+            settings = {**settings, "tool_choice": ToolOrOutput([*map(outward, choice.function_tools)])}
+        return outward(self._messages), settings, replace(self._parameters, function_tools=outward(tools))
 
     async def goes_on(self, response: m.ModelResponse) -> bool:
+        response = self.binding.aliases.inward(response)
         calls = [Call(part.tool_call_id, part.tool_name, part.args) for part in response.tool_calls]
         if answers := await asyncio.to_thread(self.recovery.answer, calls):
             results = [m.ToolReturnPart(call.name, text, call.id) for call, text in answers]
@@ -148,7 +149,7 @@ class _ModelCall:
         return bool(answers)
 
     def hides(self, part: m.ModelResponsePart) -> bool:
-        return isinstance(part, m.ToolCallPart) and self.recovery.hides(part.tool_name)
+        return isinstance(part, m.ToolCallPart) and self.recovery.hides(self.binding.aliases.inward(part.tool_name))
 
     def usage(self, last: RequestUsage) -> RequestUsage:
         return sum(self._spent, last)
@@ -157,8 +158,8 @@ class _ModelCall:
         parts = [part for part in response.parts if not self.hides(part)]
         # A stored response with an unanswered call cannot be continued, so its id is not offered.
         response_id = response.provider_response_id if len(parts) == len(response.parts) else None
-        usage = self.usage(response.usage)
-        return replace(response, parts=[*before, *parts], usage=usage, provider_response_id=response_id)
+        parts = self.binding.aliases.inward([*before, *parts])
+        return replace(response, parts=parts, usage=self.usage(response.usage), provider_response_id=response_id)
 
 
 class _Stream(StreamedResponse):
@@ -180,7 +181,7 @@ class _Stream(StreamedResponse):
             gate: Gate[m.ModelResponseStreamEvent] = Gate(self._call.binding)
             places: dict[int, int] = {}
             async for event in self._round:
-                for shown in self._admit(event, gate, places):
+                for shown in self._admit(self._call.binding.aliases.inward(event), gate, places):
                     yield shown
             response = self._round.get()
             if self.cancelled or not await self._call.goes_on(response):
@@ -240,7 +241,7 @@ def _without_thinking(message: m.ModelMessage) -> m.ModelMessage:
 
 
 def _definition(tool: ToolDefinition) -> dict[str, Any]:
-    labels = {key: (tool.metadata or {}).get(key) for key in ("group", "examples")}
+    labels = {key: (tool.metadata or {}).get(key) for key in LABELS}
     return {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema, **labels}
 
 

@@ -7,29 +7,26 @@ Each round is a request of the SDK's own, with its retries, signing and errors.
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import anyio.to_thread
 import httpx2
 
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.wire import Exchange, Routing, exchange_for
+from toolsift.integrations.routing import Routing
+from toolsift.integrations.values import Json
+from toolsift.integrations.wire import Exchange, exchange_for, needs_routing
 from toolsift.integrations.wire.relay import relay, send
-from toolsift.integrations.wire.values import Json
-from toolsift.rules import Allow
-
-if TYPE_CHECKING:
-    from toolsift.router import ToolRouter
 
 T = TypeVar("T")
 
 _RAW_RESPONSE = "X-Stainless-Raw-Response"
 
 
-def wrap_client(router: "ToolRouter", client: Any, *, allow: Allow, recover: bool, learn: bool) -> Any:
+def wrap_client(client: Any, routing: Routing) -> Any:
     if not (hasattr(client, "request") and hasattr(client, "with_options")):
         raise ToolsiftError(f"Cannot wrap a {type(client).__name__}: give the client itself, such as OpenAI().")
-    return _routed(client.with_options(), Routing(router, allow, recover, learn))
+    return _routed(client.with_options(), routing)
 
 
 def _routed(client: Any, routing: Routing) -> Any:
@@ -54,7 +51,7 @@ def _routed(client: Any, routing: Routing) -> Any:
 async def _call(routing: Routing, start: Callable[[Json], Exchange], link: "_SyncLink") -> Any:
     options = link.options
     body = _plain({**options.json_data, **(options.extra_json or {})})
-    if not routing.applies_to(body):
+    if not needs_routing(routing, body):
         return await _settled(link.request(options.model_copy(update={"json_data": body, "extra_json": None})))
     exchange = await link.offload(partial(start, body))
     await send(exchange, link)

@@ -1,7 +1,9 @@
 """The three wire formats, each rewritten in one place for both the SDK wrapper and the proxy."""
 
+from toolsift.integrations.routing import Routing
+from toolsift.integrations.values import Json
 from toolsift.integrations.wire.chat import ChatExchange
-from toolsift.integrations.wire.exchange import Exchange, Routing
+from toolsift.integrations.wire.exchange import Exchange
 from toolsift.integrations.wire.messages import MessagesExchange
 from toolsift.integrations.wire.responses import ResponsesExchange
 
@@ -18,4 +20,9 @@ def exchange_for(path: str) -> type[Exchange] | None:
     return None
 
 
-__all__ = ["Exchange", "Routing", "exchange_for"]
+def needs_routing(routing: Routing, body: Json) -> bool:
+    """A request with nothing to route, or with Chat's legacy `functions`, is sent as it is."""
+    return bool(body.get("tools") or routing.router.specs or routing.router.tools) and not body.get("functions")
+
+
+__all__ = ["Exchange", "exchange_for", "needs_routing"]

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from toolsift.catalog.spec import ToolSpec
+from toolsift.integrations.values import Call, Json, changed, without
 from toolsift.integrations.wire.exchange import Exchange
-from toolsift.integrations.wire.values import Call, Json, changed, parse_object, without
 
 
 class ChatExchange(Exchange):
@@ -14,8 +13,7 @@ class ChatExchange(Exchange):
         return isinstance(tool.get(tool.get("type", "")), dict)
 
     @staticmethod
-    def define(spec: ToolSpec, strict: bool) -> Json:
-        function = {"name": spec.name, "description": spec.description, "parameters": spec.parameters}
+    def define(function: Json, strict: bool) -> Json:
         return {"type": "function", "function": function | ({"strict": True} if strict else {})}
 
     @staticmethod
@@ -24,7 +22,7 @@ class ChatExchange(Exchange):
 
     def calls(self, reply: Json) -> list[Call]:
         return [
-            Call(call.get("id"), _details(call).get("name", ""), parse_object(_details(call).get("arguments")))
+            Call(call.get("id"), _details(call).get("name", ""), _details(call).get("arguments"))
             for call in _message(reply).get("tool_calls") or []
         ]
 
@@ -39,11 +37,14 @@ class ChatExchange(Exchange):
         if not self.hidden:
             return reply
         message = without(_message(reply), "tool_calls")
-        if kept := [call for call in _message(reply)["tool_calls"] if not self.hides(_details(call).get("name"))]:
+        if kept := [call for call in _message(reply)["tool_calls"] if not self._hides(call)]:
             message["tool_calls"] = kept
         else:
             message["content"] = message.get("content") or ""
         return self._stopped(reply | {"choices": [_choice(reply) | {"message": message}]})
+
+    def _hides(self, call: Json) -> bool:
+        return self.recovery.hides(_details(call).get("name", ""))
 
     def _stopped(self, holder: Json) -> Json:
         if self.hidden and not self.shown and _choice(holder).get("finish_reason") == "tool_calls":
@@ -82,7 +83,7 @@ class ChatExchange(Exchange):
         if key not in self._calls:
             self._calls[key] = {k: dict(v) if isinstance(v, dict) else v for k, v in fragment.items() if k != "index"}
             self._message["tool_calls"].append(self._calls[key])
-            if not self.hides(_details(fragment).get("name")):
+            if not self._hides(fragment):
                 self._places[key] = len(self._places)
         elif text := _details(fragment).get("arguments"):
             self.fragments.add(_details(self._calls[key]), "arguments", text)

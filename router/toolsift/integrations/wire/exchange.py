@@ -1,46 +1,22 @@
 """One request from the caller, and the requests to the provider that serve it. No I/O happens here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from pydantic_core import to_json
 
-from toolsift.binding import MAX_SEARCHES, Binding
-from toolsift.catalog.spec import ToolSpec
+from toolsift.binding import Binding
 from toolsift.errors import ConversationError
+from toolsift.integrations.definitions import move_marker
+from toolsift.integrations.recovery import Recovery, unavailable
+from toolsift.integrations.routing import Routing
+from toolsift.integrations.threads import Thread
+from toolsift.integrations.values import Call, Json, add_usage, field, parse_object, without
 from toolsift.integrations.wire.sse import Event, Fragments, Splitter
-from toolsift.integrations.wire.threads import Thread, Threads
-from toolsift.integrations.wire.toolbox import Toolbox, move_marker
-from toolsift.integrations.wire.values import Call, Json, add_usage, field, parse_object, without
-from toolsift.rules import Allow, name_list
+from toolsift.integrations.wire.toolbox import Toolbox
 
-if TYPE_CHECKING:
-    from toolsift.router import ToolRouter
-
-_NOT_RUN = "This call was not run."
-_FORBIDDEN = "This tool is not available. Use another, or answer without one."
 _CLUE_CHARACTERS = 2000
-
-
-@dataclass
-class Routing:
-    """What the requests of one wrapped client, or of one proxy, share."""
-
-    router: "ToolRouter"
-    allow: Allow = None
-    recover: bool = True
-    learn: bool = False
-
-    def __post_init__(self) -> None:
-        self.threads = Threads()
-        if isinstance(self.allow, Iterator):
-            self.allow = name_list(self.allow)
-
-    def applies_to(self, body: Json) -> bool:
-        """A request with nothing to route, or with Chat's legacy `functions`, is sent as it is."""
-        return bool(body.get("tools") or self.router.specs or self.router.tools) and not body.get("functions")
 
 
 class Exchange(ABC):
@@ -54,12 +30,12 @@ class Exchange(ABC):
     def __init__(self, routing: Routing, body: Json, *, watch: bool = True) -> None:
         self.routing, self.streaming = routing, bool(body.get("stream"))
         self.watch = watch and body.get("n") in (None, 1)
-        self.recover = routing.recover and self.watch and not body.get("background")
+        self._can_recover = self.watch and not body.get("background")
         self.beta: str | None = None
         """A value that the `anthropic-beta` header must hold."""
         self.earlier: list[Json] = []
         """The replies that were answered here, unseen."""
-        self.toolbox = Toolbox(routing.router, routing.allow, body, self.is_native, self.define)
+        self.toolbox = Toolbox(routing, body, self.is_native, self.define)
         self.body = {**without(body, "tools"), self.history_key: self.history(body)}
         self._previous = self.previous()
         self._thread = routing.threads.get(self._previous) if self._previous else None
@@ -68,6 +44,7 @@ class Exchange(ABC):
         if self._previous and not self._thread and self.binding.selection.small_talk:
             # "Yes" may confirm what only the provider remembers. An empty conversation gets the search tool.
             self.binding = self.bind([], self.body.get("tool_choice"))
+        self.recovery = Recovery(routing, self.binding, self.toolbox.deferred_names)
         self.tools = self.toolbox.listed(self.binding)
         self.begin_round()
         if self._thread:
@@ -82,10 +59,17 @@ class Exchange(ABC):
         return items
 
     def bind(self, conversation: list[Any], tool_choice: Any) -> Binding:
-        router, allow, tools = self.routing.router, self.routing.allow, self.toolbox.routed
-        return Binding(router, conversation, tools=tools, allow=allow, tool_choice=tool_choice, recover=self.recover)
+        # The caller wrote its own tools for this provider, so their names stay.
+        options = {"tool_choice": tool_choice, "respell_tools": False}
+        return self.routing.bind(conversation, self.toolbox.routed, recover=self._can_recover, **options)
 
     def request(self) -> Json:
+        body, outward = self.compose(), self.binding.aliases.outward
+        named = body.keys() & {self.history_key, "tools", "tool_choice"}
+        return body | {key: outward(body[key]) for key in named if not isinstance(body[key], str)}
+
+    def compose(self) -> Json:
+        """The next request, with the tools' real names."""
         return self.with_tools(self.body, self.tools)
 
     def with_tools(self, body: Json, tools: list[Json]) -> Json:
@@ -109,7 +93,7 @@ class Exchange(ABC):
     def _resume(self, thread: Thread) -> None:
         self.continue_from(thread.latest)
         if thread.unanswered:
-            results = self.results([(call, _NOT_RUN) for call in thread.unanswered])
+            results = self.results([(call, unavailable(call.name)) for call in thread.unanswered])
             self.body[self.history_key] = [*results, *self.body[self.history_key]]
 
     # Replies
@@ -120,9 +104,6 @@ class Exchange(ABC):
         self.fragments, self._splitter = Fragments(), Splitter()
         self._whole = bytearray()
         self._closing: list[Event] = []
-
-    def hides(self, name: Any) -> bool:
-        return (self.recover and name == self.binding.search_name) or self.binding.forbids(name)
 
     def feed(self, chunk: bytes) -> bytes:
         """The bytes that the caller can have now."""
@@ -137,16 +118,17 @@ class Exchange(ABC):
         rest = self._forward(self._splitter.rest())
         self.fragments.join()
         if not self.streaming:
-            self.reply = parse_object(bytes(self._whole)) or {}
+            self._received = parse_object(bytes(self._whole)) or {}
+            self.reply = self.binding.aliases.inward(self._received)
         calls = self.calls(self.reply)
-        self.hidden = [call for call in calls if self.hides(call.name)]
-        self.shown = [call for call in calls if not self.hides(call.name)]
+        self.hidden = [call for call in calls if self.recovery.hides(call.name)]
+        self.shown = [call for call in calls if not self.recovery.hides(call.name)]
         return rest
 
     def _forward(self, events: list[Event]) -> bytes:
         forwarded = []
         for event in events:
-            data = None if event.data is None else self.translate(event.data)
+            data = None if event.data is None else self.translate(self.binding.aliases.inward(event.data))
             # The closing events wait, since another round may follow.
             if self._closing or (event.data is not None and self.closes(event.data)):
                 self._closing.append(event if data is event.data else Event(event.carrying(data), data))
@@ -162,24 +144,16 @@ class Exchange(ABC):
     def advance(self) -> bool:
         """Answer the hidden calls, if they are all that the model made. Else conclude."""
         cut_short = self.streaming and not self._closing
-        if self.hidden and not self.shown and not cut_short and len(self.earlier) < MAX_SEARCHES:
-            self.follow([(call, self.answer(call)) for call in self.hidden])
+        if not cut_short and (answers := self.recovery.answer([*self.hidden, *self.shown])):
+            self.tools = self.toolbox.listed(self.binding)
+            self.follow(answers)
             self.earlier.append(self.reply)
             self.begin_round()
             return True
-        if self.routing.learn:
-            self.binding.learn([call.name for call in self.shown])
         if (key := self.thread_key()) and "id" in self.reply:
             said = [*self._conversation, *self.said(self.reply)]
             self.routing.threads.put(key, said, self.reply["id"], self.hidden)
         return False
-
-    def answer(self, call: Call) -> str:
-        if call.name != self.binding.search_name:
-            return _FORBIDDEN
-        result = self.binding.search(call.arguments)
-        self.tools = self.toolbox.listed(self.binding)
-        return result
 
     def follow(self, answers: Sequence[tuple[Call, str]]) -> None:
         self.body[self.history_key] = [*self.body[self.history_key], *self.said(self.reply), *self.results(answers)]
@@ -188,7 +162,7 @@ class Exchange(ABC):
         if self.streaming:
             return b"".join(event.carrying(event.data and self.close(event.data)) for event in self._closing)
         reply = self.reply and self.with_usage(self.conceal(self.reply))
-        return bytes(self._whole) if reply is self.reply else to_json(reply)
+        return bytes(self._whole) if reply is self._received else to_json(reply)
 
     def with_usage(self, holder: Json) -> Json:
         """With the usage of every round."""
@@ -222,7 +196,8 @@ class Exchange(ABC):
 
     @staticmethod
     @abstractmethod
-    def define(spec: ToolSpec, strict: bool) -> Json: ...
+    def define(function: Json, strict: bool) -> Json:
+        """A bare `{name, description, parameters}` in the shape of this API."""
 
     @abstractmethod
     def calls(self, reply: Json) -> list[Call]: ...

@@ -5,14 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from toolsift.binding import Binding
-from toolsift.catalog.spec import ToolSpec
-from toolsift.integrations.wire.exchange import Exchange, Routing
-from toolsift.integrations.wire.thinking import is_thought, thinks, thoughtful_turns, without_thoughts
-from toolsift.integrations.wire.values import Call, Json, changed, field, parse_object, parts, without
+from toolsift.integrations.routing import Routing
+from toolsift.integrations.thinking import (
+    DROP_STALE,
+    DROP_STALE_BETA,
+    STALE_THINKING,
+    is_thought,
+    thinks,
+    thoughtful_turns,
+    without_thoughts,
+)
+from toolsift.integrations.values import Call, Json, changed, field, parse_object, parts, without
+from toolsift.integrations.wire.exchange import Exchange
 
-_STALE = "bound to a different conversation"
 _UNSUPPORTED = re.compile("thinking|reasoning|defer_loading|tool_reference")
-_BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _NEEDS_TOOLS = ("thinking", "redacted_thinking", "server_tool_use")
 
 
@@ -29,7 +35,7 @@ class MessagesExchange(Exchange):
         self._stale = 0
         """Thinking in this many leading messages followed another list."""
         self._loaded: dict[str, list[Json]] = {}
-        """The tools that each search added, by its call's id."""
+        """The tools that each round added, by the id of its first search."""
         self._blocks_shown = 0
         super().__init__(routing, body, watch=watch)
         self._opening_tools = self.tools
@@ -39,9 +45,9 @@ class MessagesExchange(Exchange):
         return "input_schema" in tool and tool.get("type") != "function"
 
     @staticmethod
-    def define(spec: ToolSpec, strict: bool) -> Json:
+    def define(function: Json, strict: bool) -> Json:
         # Only 20 tools may be strict, so that stays the caller's choice, made in Anthropic's own shape.
-        return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
+        return without(function, "parameters") | {"input_schema": function["parameters"]}
 
     # Requests
 
@@ -54,17 +60,13 @@ class MessagesExchange(Exchange):
         if turns and turns[-1].end == len(messages):
             conversation = conversation[: ahead + turns.pop().first_thought]
         binding = super().bind(conversation, tool_choice)
-        router, now = self.routing.router, binding.selection
         for turn in reversed(turns):
-            past = conversation[: ahead + turn.first_thought]
-            cap = router.max_tools - (binding.search_tool is not None)
-            then = router.turn(past, allow=self.routing.allow, tools=self.toolbox.routed).select(cap)
-            if (then.names, then.small_talk) != (now.names, now.small_talk):
+            if not binding.binds_as_for(conversation[: ahead + turn.first_thought]):
                 self._stale = turn.end
                 break
         return binding
 
-    def request(self) -> Json:
+    def compose(self) -> Json:
         body, messages, tools = self.body, self.body["messages"], self.tools
         if self._thinking == "guarded":
             messages = without_thoughts(messages, self._stale)
@@ -75,9 +77,8 @@ class MessagesExchange(Exchange):
         elif self._thinking == "dropped":
             messages = without_thoughts(messages, len(messages))
             if self.previous():  # the provider holds the blocks, so it must drop them
-                lenient = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-                body = body | {"thinking": {"type": "adaptive", **(body.get("thinking") or {}), **lenient}}
-                self.beta = _BINDING_BETA
+                body = body | {"thinking": {"type": "adaptive", **(body.get("thinking") or {}), **DROP_STALE}}
+                self.beta = DROP_STALE_BETA
         return self._with_referenced_tools(body, messages, tools)
 
     def _with_references(self, message: Any) -> Any:
@@ -105,7 +106,7 @@ class MessagesExchange(Exchange):
     def repair(self, complaint: str) -> bool:
         """The guard cannot see a change of catalog, permissions or learning, nor a history that the provider holds."""
         self._refused.add(self._thinking)
-        if _STALE in complaint:
+        if STALE_THINKING in complaint:
             self._thinking = "dropped"
         elif _UNSUPPORTED.search(complaint) and (self._stale or self._loaded):
             self._thinking = "untouched"
@@ -126,15 +127,6 @@ class MessagesExchange(Exchange):
         uses = [block for block in parts(reply) if block.get("type") == "tool_use"]
         return [Call(block.get("id"), block.get("name", ""), block.get("input")) for block in uses]
 
-    def answer(self, call: Call) -> str:
-        result = super().answer(call)
-        seen = [*self._opening_tools, *(tool for loaded in self._loaded.values() for tool in loaded)]
-        if added := [tool for tool in self.tools if tool not in seen]:
-            self._loaded[call.id] = added
-        if self._thinking == "guarded" and self.binding.search_tool is None:
-            self._thinking = "dropped"  # only a new list can take the search tool away
-        return result
-
     def said(self, reply: Json) -> list[Json]:
         content = [block for block in parts(reply) if block.get("type") != "text" or block["text"].strip()]
         return [{"role": "assistant", "content": content}]
@@ -144,6 +136,11 @@ class MessagesExchange(Exchange):
         return [{"role": "user", "content": content}]
 
     def follow(self, answers: Sequence[tuple[Call, str]]) -> None:
+        seen = [*self._opening_tools, *(tool for loaded in self._loaded.values() for tool in loaded)]
+        if added := [tool for tool in self.tools if tool not in seen]:
+            self._loaded[next(call.id for call, _ in answers if call.name == self.binding.search_name)] = added
+        if self._thinking == "guarded" and self.binding.searches and not self.binding.offers_search:
+            self._thinking = "dropped"  # only a new list can take the search tool away
         if self.body.get("thread"):
             self.continue_from(self.reply["id"])
             self.body["messages"] = self.results(answers)
@@ -160,7 +157,7 @@ class MessagesExchange(Exchange):
         """Thinking after a hidden round is bound to messages that the caller will never send back."""
         if is_thought(block):
             return not self.earlier
-        return block.get("type") != "tool_use" or not self.hides(block.get("name"))
+        return block.get("type") != "tool_use" or not self.recovery.hides(block.get("name", ""))
 
     def _stopped(self, holder: Json) -> Json:
         idle = self.hidden and not self.shown and holder.get("stop_reason") == "tool_use"

@@ -3,8 +3,8 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from typing import Protocol, TypeVar
 
+from toolsift.integrations.values import Json
 from toolsift.integrations.wire.exchange import Exchange
-from toolsift.integrations.wire.values import Json
 
 T = TypeVar("T")
 

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from toolsift.catalog.spec import ToolSpec
+from toolsift.integrations.values import Call, Json, changed, field, without
 from toolsift.integrations.wire.exchange import Exchange
-from toolsift.integrations.wire.values import Call, Json, changed, field, parse_object, without
 
 _CALLS = ("function_call", "custom_tool_call")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -24,9 +23,8 @@ class ResponsesExchange(Exchange):
         return "type" in tool and "name" in tool and not tool.keys() & {"input_schema", "inputSchema"}
 
     @staticmethod
-    def define(spec: ToolSpec, strict: bool) -> Json:
+    def define(function: Json, strict: bool) -> Json:
         # Left out, `strict` would be tried, which makes optional parameters required.
-        function = {"name": spec.name, "description": spec.description, "parameters": spec.parameters}
         return {"type": "function", **function, "strict": strict}
 
     def history(self, body: Json) -> list[Any]:
@@ -35,8 +33,8 @@ class ResponsesExchange(Exchange):
             return [{"role": "user", "content": self._input}]
         return [] if self._input is None else super().history(body)
 
-    def request(self) -> Json:
-        body = super().request()
+    def compose(self) -> Json:
+        body = super().compose()
         if not body["input"] and self._input is None:
             return without(body, "input")
         untouched = isinstance(self._input, str) and len(body["input"]) == 1 and not self.earlier
@@ -64,7 +62,7 @@ class ResponsesExchange(Exchange):
 
     def calls(self, reply: Json) -> list[Call]:
         items = [item for item in reply.get("output") or [] if item.get("type") in _CALLS]
-        return [Call(item.get("call_id"), _name(item), parse_object(item.get("arguments"))) for item in items]
+        return [Call(item.get("call_id"), _name(item), item.get("arguments")) for item in items]
 
     def said(self, reply: Json) -> list[Json]:
         items: list[Json] = reply.get("output") or []
@@ -104,11 +102,11 @@ class ResponsesExchange(Exchange):
         return kept
 
     def _hides_item(self, item: Json) -> bool:
-        return item.get("type") in _CALLS and self.hides(_name(item))
+        return item.get("type") in _CALLS and self.recovery.hides(_name(item))
 
     def _echo(self, response: Json) -> Json:
         """A response repeats the request's tools."""
-        if self.recover and (tools := response.get("tools")):
+        if self.binding.recover and (tools := response.get("tools")):
             response = changed(response, tools=[tool for tool in tools if tool.get("name") != self.binding.search_name])
         return changed(response, id=self.shown_id)
 

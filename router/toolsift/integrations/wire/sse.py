@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from toolsift.integrations.wire.values import Json, parse_object
+from toolsift.integrations.values import Json, parse_object
 
 _END = re.compile(rb"\r?\n\r?\n")
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from toolsift.conversation import parse_conversation
-from toolsift.integrations.wire.values import Call, Json
+from toolsift.integrations.values import Call, Json
 
 _REMEMBERED_CHARACTERS = 16_000_000
 _OVERHEAD = 400

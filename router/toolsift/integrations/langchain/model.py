@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
@@ -16,20 +16,11 @@ from pydantic import ConfigDict
 from toolsift.cache import digest
 from toolsift.catalog.spec import builtin_name, parse_tool
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.langchain_call import ModelCall, Routing
-from toolsift.integrations.langchain_stream import ChunkStream
-from toolsift.integrations.recovery import as_test, narrowed
-from toolsift.rules import Allow
-
-if TYPE_CHECKING:
-    from toolsift.router import ToolRouter
+from toolsift.integrations.langchain.call import ModelCall, ModelRouting
+from toolsift.integrations.langchain.stream import ChunkStream
 
 
-def wrap_model(router: "ToolRouter", model: Any, *, allow: Allow, recover: bool, learn: bool) -> Any:
-    return routed(model, Routing(router=router, allow=narrowed(allow, None), recover=recover, learn=learn))
-
-
-def routed(model: Any, routing: Routing) -> Any:
+def routed(model: Any, routing: ModelRouting) -> Any:
     if isinstance(model, BaseChatModel):
         view = object.__new__(_routed_class(type(model)))
         state = model.__getstate__()
@@ -65,7 +56,7 @@ class RoutedChatModel(BaseChatModel):
     model_config = ConfigDict(defer_build=True)
 
     _original: BaseChatModel
-    _routing: Routing
+    _routing: ModelRouting
     # A model's own event stream would go around the routing. Without it, LangChain builds one from `_stream`.
     _stream_chat_model_events: ClassVar[None] = None
     _astream_chat_model_events: ClassVar[None] = None
@@ -79,15 +70,14 @@ class RoutedChatModel(BaseChatModel):
 
     def bind_tools(self, tools: Sequence[Any], **options: Any) -> Any:
         """These tools are routed along with the router's own."""
-        allow = narrowed(self._routing.allow, options.pop("allow", None))
-        return routed(self._unrouted, replace(self._routing, tools=list(tools), options=options, allow=allow))
+        routing = self._routing.narrowed(options.pop("allow", None))
+        return routed(self._unrouted, replace(routing, tools=list(tools), options=options))
 
     def bind(self, **kwargs: Any) -> Any:
         if "allow" not in kwargs:
             return super().bind(**kwargs)
         # A binding's arguments are lost by a later `bind_tools`, and permissions must not be.
-        allow = narrowed(self._routing.allow, kwargs.pop("allow"))
-        return routed(self._unrouted, replace(self._routing, allow=allow)).bind(**kwargs)
+        return routed(self._unrouted, self._routing.narrowed(kwargs.pop("allow"))).bind(**kwargs)
 
     def with_structured_output(self, *args: Any, **kwargs: Any) -> Any:
         """Not routed: the parser could do nothing with a call to a catalog tool."""
@@ -150,9 +140,9 @@ class RoutedChatModel(BaseChatModel):
 
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
         """The key in LangChain's response cache. A reply must not reach a caller with other tools or permissions."""
-        routing = self._routing
-        permits = as_test(narrowed(routing.allow, kwargs.pop("allow", None)))
+        routing = self._routing.narrowed(kwargs.pop("allow", None))
         given = [*routing.tools, *(kwargs.get("tools") or ())]
         specs = [*routing.router.specs, *(parse_tool(tool) for tool in given if not builtin_name(tool))]
-        offered = [spec for spec in specs if permits(spec.name)], list(filter(builtin_name, given)), routing.options
+        permitted = [spec for spec in specs if routing.permits(spec.name)]
+        offered = permitted, list(filter(builtin_name, given)), routing.options
         return self._unrouted._get_llm_string(stop=stop, **kwargs) + digest(repr(offered))

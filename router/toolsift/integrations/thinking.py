@@ -2,7 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from toolsift.integrations.wire.values import field, parts
+from toolsift.integrations.values import field, parts
+
+STALE_THINKING = "bound to a different conversation"
+"""Claude's complaint about thinking that it signed under other tools."""
+DROP_STALE = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+"""In `thinking`, with the beta below, this asks Claude to drop such thinking and not refuse it."""
+DROP_STALE_BETA = "thinking-binding-controls-2026-08-01"
 
 
 class ThoughtfulTurn(NamedTuple):

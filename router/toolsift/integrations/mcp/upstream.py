@@ -14,7 +14,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from mcp.types import CLIENT_CAPABILITIES_META_KEY, Tool, ToolListChangedNotification
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolsift.catalog.mcp_servers import TIMEOUT, ServerConfig, _failure, connect, list_tools
+from toolsift.catalog.mcp_servers import TIMEOUT, ServerConfig, connect, list_tools, server_failure
 from toolsift.errors import ToolsiftError
 
 logger = logging.getLogger("toolsift")
@@ -50,7 +50,7 @@ class Upstream:
                 await self._follow()
             except Exception as error:
                 delay = min(delay * 2, POLL_SECONDS) if self.problem else 1.0
-                if (problem := str(_failure(self._server, error))) != self.problem:
+                if (problem := str(server_failure(self._server, error))) != self.problem:
                     logger.warning("%s", problem)
                 self.problem = problem
             self.checked.set()

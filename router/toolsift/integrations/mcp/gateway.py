@@ -16,8 +16,8 @@ from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError
 
 from toolsift.catalog.mcp_servers import ServerConfig
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.mcp_directory import Directory
-from toolsift.integrations.mcp_upstream import ON_BEHALF, Upstream, UpstreamError
+from toolsift.integrations.mcp.directory import Directory
+from toolsift.integrations.mcp.upstream import ON_BEHALF, Upstream, UpstreamError
 from toolsift.router import ToolRouter
 
 Context = ServerRequestContext[Any, Any]

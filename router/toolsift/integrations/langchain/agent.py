@@ -14,10 +14,12 @@ from toolsift.binding import Binding
 from toolsift.catalog import load_catalog
 from toolsift.catalog.snapshot import parse_tools
 from toolsift.errors import SelectionError, missing_extra
-from toolsift.integrations.langchain_call import Routing
-from toolsift.integrations.langchain_model import routed
-from toolsift.integrations.langchain_tools import bindable, deferred, name_of
-from toolsift.integrations.recovery import as_test, unavailable
+from toolsift.integrations.definitions import LABELS
+from toolsift.integrations.langchain.call import ModelRouting
+from toolsift.integrations.langchain.model import routed
+from toolsift.integrations.langchain.tools import bindable, deferred, name_of
+from toolsift.integrations.recovery import unavailable
+from toolsift.integrations.routing import as_test
 from toolsift.router import ToolRouter, Tools
 from toolsift.rules import Allow
 
@@ -87,21 +89,15 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
 
     def _route(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         allow = self._permissions(request.state, request.runtime)
+        routing = ModelRouting(self.router, allow, self._recover, self._learn)
         given = [*self._definitions_besides(request.tools), *request.tools]
-        binding = Binding(
-            self.router,
-            [request.system_message, *request.messages] if request.system_message else request.messages,
-            tools=given,
-            allow=allow,
-            tool_choice=request.tool_choice,
-            recover=self._recover,
-        )
+        messages = [request.system_message, *request.messages] if request.system_message else request.messages
+        # The model recovers, not this hook: LangGraph streams whatever a call of `handler` produces.
+        binding = routing.binding = routing.bind(messages, given, tool_choice=request.tool_choice)
         for pin in self.router.always_include:
             if pin not in binding.selection.names and binding.permitted_tool(pin) is None and not binding.forbids(pin):
                 raise SelectionError(f"always_include names {pin!r}, which is not among the agent's tools.")
-        # The model recovers, not this hook: LangGraph streams whatever a call of `handler` produces.
-        routing = Routing(router=self.router, allow=allow, learn=self._learn, binding=binding)
-        tools = [*map(bindable, binding.selection.tools, binding.selection.names), *deferred(given, binding)]
+        tools = [*map(bindable, binding.selection.tools), *deferred(given, binding)]
         return request.override(model=routed(request.model, routing), tools=tools)
 
     def _definitions_besides(self, tools: Sequence[Any]) -> Iterator[Any]:
@@ -145,7 +141,7 @@ def _runnable(tool: Any) -> BaseTool | None:
     if not callable(tool) or isinstance(tool, type):
         return None
     made = make_tool(tool) if tool.__doc__ else make_tool(description="")(tool)
-    made.metadata = {key: getattr(tool, key, None) for key in ("group", "examples")}
+    made.metadata = {key: getattr(tool, key, None) for key in LABELS}
     return made
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -11,34 +11,28 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableBinding
 
 from toolsift.binding import Binding
+from toolsift.catalog.names import portable_name
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.langchain_messages import CallEditor, has_thinking, without_thinking
-from toolsift.integrations.langchain_tools import (
-    Aliases,
+from toolsift.integrations.langchain.messages import CallEditor, has_thinking, without_thinking
+from toolsift.integrations.langchain.tools import (
     bindable,
     deferred,
     is_answer_format,
     name_of,
+    respelled,
     with_cache_marker,
 )
-from toolsift.integrations.recovery import STALE_THINKING, Recovery, narrowed
-from toolsift.integrations.wire.values import Call, add_usage, without
-from toolsift.rules import Allow
-
-if TYPE_CHECKING:
-    from toolsift.router import ToolRouter
+from toolsift.integrations.recovery import Recovery
+from toolsift.integrations.routing import Routing
+from toolsift.integrations.thinking import DROP_STALE, DROP_STALE_BETA, STALE_THINKING
+from toolsift.integrations.values import Call, add_usage, without
 
 _TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls", "strict")
 _USAGE_KEYS = ("token_usage", "usage")
-_THINKING_BETA = "thinking-binding-controls-2026-08-01"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Routing:
-    router: "ToolRouter"
-    allow: Allow = None
-    recover: bool = True
-    learn: bool = False
+@dataclass
+class ModelRouting(Routing):
     tools: Sequence[Any] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     """With `tools`, what `bind_tools` was given."""
@@ -57,20 +51,17 @@ class ModelCall:
     kwargs: dict[str, Any]
 
     def __init__(
-        self, model: BaseChatModel, routing: Routing, messages: list[BaseMessage], kwargs: Mapping[str, Any]
+        self, model: BaseChatModel, routing: ModelRouting, messages: list[BaseMessage], kwargs: Mapping[str, Any]
     ) -> None:
         self._unbound, self._router, self._kwargs = model, routing.router, dict(kwargs)
         self._given = list(self._kwargs.pop("tools", None) or routing.tools)
         self._options = {**routing.options, **{key: self._kwargs.pop(key) for key in _TOOL_KEYS if key in self._kwargs}}
-        allow = narrowed(routing.allow, self._kwargs.pop("allow", None))
-        self.binding = routing.binding or Binding(
-            routing.router,
+        routing = routing.narrowed(self._kwargs.pop("allow", None))
+        self.binding = routing.binding or routing.bind(
             messages,
-            tools=[tool for tool in self._given if not is_answer_format(tool)],
-            allow=allow,
+            [tool for tool in self._given if not is_answer_format(tool)],
             tool_choice=self._routed_choice(),
-            # A conversation kept by the provider would keep the search too.
-            recover=routing.recover and "conversation" not in kwargs,
+            recover="conversation" not in kwargs,  # a conversation kept by the provider would keep the search too
         )
         self._overrides: dict[str, Any] = {}
         if routing.binding:
@@ -81,9 +72,10 @@ class ModelCall:
             formats = filter(is_answer_format, self._given)
             self._overrides = {name_of(tool): tool for tool in (*formats, *deferred(self._given, self.binding))}
             self._unrouted = list(self._overrides)
-        self._recovery = Recovery(self.binding, learn=routing.learn)
-        self._aliases = Aliases(self.binding)
-        self.messages = [CallEditor(self._aliases.outward)(message) for message in messages]
+        self.binding.make_way(self._unrouted)
+        self._recovery, self._aliases = Recovery(routing, self.binding), self.binding.aliases
+        # The history may call a tool that has since left the catalog, and so has no alias.
+        self.messages = [CallEditor(lambda name: portable_name(self._aliases.outward(name)))(m) for m in messages]
         self._reply: AIMessage | None = None
         self._hid_calls = False
         self.usage: Any = None
@@ -97,7 +89,7 @@ class ModelCall:
             if not (answers := self._recovery.answer(calls)):
                 self._hid_calls = any(self._recovery.hides(call.name) for call in calls)
                 return False
-            results = [ToolMessage(self._aliases.in_text(text), tool_call_id=call.id) for call, text in answers]
+            results = [ToolMessage(text, tool_call_id=call.id) for call, text in answers]
             self.messages, self._reply = [*self.messages, reply, *results], None
             if self._unbound.rate_limiter:  # LangChain has counted the first request only
                 self._unbound.rate_limiter.acquire()
@@ -153,14 +145,14 @@ class ModelCall:
         named = [(name, self._overrides.get(name, t)) for name, t in zip(selection.names, selection.tools, strict=True)]
         named += [(name, self._overrides[name]) for name in self._unrouted if name not in selection.names]
         named += [(search["name"], search)] if search else []
-        return [bindable(tool, self._aliases.outward(name)) for name, tool in named if tool is not None]
+        return [respelled(bindable(tool), name, self._aliases) for name, tool in named if tool is not None]
 
     def _bind(self) -> None:
         tools, options = self._tools(), dict(self._options)
         if not tools:
             options = without(options, *_TOOL_KEYS)
         if "tool_choice" in options:
-            options["tool_choice"] = self._aliases.in_choice(options["tool_choice"])
+            options["tool_choice"] = self._aliases.outward(options["tool_choice"])
         # Options such as `response_format` are converted by `bind_tools`, even with no tools.
         model: Any = self._unbound.bind_tools(tools, **options) if tools or options else self._unbound
         kwargs: dict[str, Any] = {}
@@ -179,6 +171,5 @@ def _dropping_stale_thinking(model: BaseChatModel) -> BaseChatModel:
     thinking = getattr(model, "thinking", None) or {}
     if model._llm_type != "anthropic-chat" or thinking.get("type") != "adaptive" or "block_binding" in thinking:
         return model
-    betas = dict.fromkeys([*(getattr(model, "betas", None) or ()), _THINKING_BETA])
-    lenient = thinking | {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-    return model.model_copy(update={"thinking": lenient, "betas": list(betas)})
+    betas = dict.fromkeys([*(getattr(model, "betas", None) or ()), DROP_STALE_BETA])
+    return model.model_copy(update={"thinking": thinking | DROP_STALE, "betas": list(betas)})

@@ -7,10 +7,10 @@ from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 
-from toolsift.integrations.langchain_call import ModelCall
-from toolsift.integrations.langchain_messages import next_index, shifted, without_thinking
+from toolsift.integrations.langchain.call import ModelCall
+from toolsift.integrations.langchain.messages import next_index, shifted, without_thinking
 from toolsift.integrations.recovery import Gate
-from toolsift.integrations.wire.values import without
+from toolsift.integrations.values import without
 
 # Merging chunks joins their strings, so the rest of the metadata comes once, at the end, from the last round.
 _PER_CHUNK_METADATA = ("model_provider", "output_version", "logprobs")

@@ -13,6 +13,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolsift.errors import ToolsiftError
+from toolsift.integrations.listening import host_of
 
 TOKEN_VARIABLE = "TOOLSIFT_MCP_TOKEN"
 MAX_REQUEST_BYTES = 32 * 2**20
@@ -23,26 +24,17 @@ async def serve_stdio(server: Server[Any]) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def listen(host: str, port: int, token: str) -> socket.socket:
-    try:
-        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if not (token or ipaddress.ip_address(address[0]).is_loopback):
-            raise ToolsiftError(
-                f"On {host}, other machines could run every tool. Set {TOKEN_VARIABLE} to a long secret, "
-                "which clients then send as a bearer token."
-            )
-        return socket.create_server(address, family=family)
-    except (OSError, UnicodeError) as error:
-        raise ToolsiftError(f"Cannot listen on {host}, port {port}: {error}") from error
-
-
-def url_of(listener: socket.socket) -> str:
-    return f"http://{_host(listener)}:{listener.getsockname()[1]}/mcp"
+def check_exposure(token: str, address: str) -> None:
+    if not (token or ipaddress.ip_address(address).is_loopback):
+        raise ToolsiftError(
+            f"On {address}, other machines could run every tool. Set {TOKEN_VARIABLE} to a long secret, "
+            "which clients then send as a bearer token."
+        )
 
 
 def serve_http(server: Server[Any], listener: socket.socket, token: str) -> None:
     # With no token, only these checks keep a web page in the user's browser from calling tools.
-    hosts = [f"{host}{port}" for host in ("localhost", _host(listener)) for port in ("", ":*")]
+    hosts = [f"{host}{port}" for host in ("localhost", host_of(listener)) for port in ("", ":*")]
     security = TransportSecuritySettings(
         enable_dns_rebinding_protection=not token,
         allowed_hosts=hosts,
@@ -51,11 +43,6 @@ def serve_http(server: Server[Any], listener: socket.socket, token: str) -> None
     app = server.streamable_http_app(transport_security=security, max_request_body_size=MAX_REQUEST_BYTES)
     guarded = _requiring(token, app) if token else app
     uvicorn.Server(uvicorn.Config(guarded, log_level="warning", ws="none", timeout_graceful_shutdown=5)).run([listener])
-
-
-def _host(listener: socket.socket) -> str:
-    address: str = listener.getsockname()[0]
-    return f"[{address}]" if listener.family == socket.AF_INET6 else address
 
 
 def _requiring(token: str, app: ASGIApp) -> ASGIApp:

@@ -12,7 +12,7 @@ from toolsift.catalog import parse_tool
 from toolsift.catalog.mcp_servers import ServerConfig
 from toolsift.catalog.names import unique_names
 from toolsift.errors import CatalogError, ToolsiftError
-from toolsift.integrations.mcp_upstream import Upstream
+from toolsift.integrations.mcp.upstream import Upstream
 from toolsift.router import ToolRouter
 
 logger = logging.getLogger("toolsift")

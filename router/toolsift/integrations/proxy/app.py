@@ -17,10 +17,11 @@ from pydantic_core import from_json, to_json
 from yarl import URL
 
 from toolsift.errors import CatalogError, ConversationError, SelectionError, ToolsiftError
-from toolsift.integrations.proxy_metrics import Metrics
-from toolsift.integrations.wire import Exchange, Routing, exchange_for, sse
+from toolsift.integrations.proxy.metrics import Metrics
+from toolsift.integrations.routing import Routing
+from toolsift.integrations.values import Json, parse_object
+from toolsift.integrations.wire import Exchange, exchange_for, needs_routing, sse
 from toolsift.integrations.wire.relay import relay, send
-from toolsift.integrations.wire.values import Json, parse_object
 from toolsift.memo import Memo
 
 T = TypeVar("T")
@@ -181,7 +182,7 @@ class _Proxy:
 
     def _start(self, kind: type[Exchange], data: bytes) -> Exchange | None:
         body = self._parse(data)
-        if not self._routing.applies_to(body):
+        if not needs_routing(self._routing, body):
             return None
         with self.metrics.routing_seconds.time():
             exchange = kind(self._routing, body)

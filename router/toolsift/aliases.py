@@ -1,0 +1,73 @@
+"""Providers reject a name such as `math.add`. The model sees `math_add`; the caller never does."""
+
+from collections.abc import Mapping
+from copy import copy
+from operator import is_
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pydantic import BaseModel
+
+from toolsift.catalog.names import PORTABLE, unique_names
+from toolsift.catalog.snapshot import Snapshot
+
+# What providers and frameworks nest definitions, calls and references in. Arguments and schemas are never entered.
+_HOLDERS = {"tools", "tool_choice", "allowed_tools", "function", "custom", "tool", "tool_references", "tool_calls"}
+_HOLDERS |= {"choices", "message", "delta", "response", "output", "item", "content", "content_block", "parts", "part"}
+_OTHER_OWNERS = ("namespace", "server_label", "server_name")
+
+_known: WeakKeyDictionary[Snapshot, dict[str, str]] = WeakKeyDictionary()
+
+
+def aliases_of(catalog: Snapshot) -> dict[str, str]:
+    """By real name. They follow from the catalog alone, so every request and replica spells a tool alike."""
+    if (aliases := _known.get(catalog)) is None:
+        rejected = [name for name in catalog.names if not PORTABLE.fullmatch(name)]
+        spellings = unique_names([("", name) for name in rejected], catalog.rows.keys() - rejected)
+        aliases = _known[catalog] = dict(zip(rejected, spellings, strict=True))
+    return aliases
+
+
+class Aliases:
+    """Respells a name, or the names in a message, a tool, a choice, a reply, an event or a list of these."""
+
+    def __init__(self, aliases: Mapping[str, str]) -> None:
+        self._aliases = aliases
+        self.real = {alias: name for name, alias in aliases.items()}
+
+    def outward(self, value: Any) -> Any:
+        return _respelled(value, self._aliases)
+
+    def inward(self, value: Any) -> Any:
+        return _respelled(value, self.real)
+
+
+def _respelled(value: Any, spellings: Mapping[str, str]) -> Any:
+    if not spellings:
+        return value
+    return spellings.get(value, value) if isinstance(value, str) else _walk(value, spellings)
+
+
+def _walk(value: Any, spellings: Mapping[str, str]) -> Any:
+    """Copies only what changes, so an event that names no such tool keeps its bytes."""
+    if isinstance(value, list | tuple):
+        items = [_walk(item, spellings) for item in value]
+        return value if all(map(is_, items, value)) else items
+    fields = _fields(value)
+    update = {key: _walk(fields[key], spellings) for key in fields.keys() & _HOLDERS}
+    if not any(map(fields.get, _OTHER_OWNERS)):
+        names = {key: fields[key] for key in ("name", "tool_name") if isinstance(fields.get(key), str)}
+        update |= {key: spellings.get(name, name) for key, name in names.items()}
+    if all(new is fields[key] for key, new in update.items()):
+        return value
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=update)
+    value = copy(value)
+    _fields(value).update(update)
+    return value
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    if isinstance(value, BaseModel):
+        return vars(value) | (value.model_extra or {})  # with the fields that an SDK does not know yet
+    return value if isinstance(value, dict) else getattr(value, "__dict__", {})

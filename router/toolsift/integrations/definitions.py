@@ -1,0 +1,32 @@
+"""Catalog tools as providers take them."""
+
+from typing import Any
+
+from toolsift.catalog.spec import ToolSpec
+from toolsift.integrations.values import Json, changed, without
+
+LABELS = ("group", "examples")
+"""What users write on a tool for the router."""
+_CATALOG_KEYS = (*LABELS, "original_name", "http")
+"""With what `load_catalog` adds. Providers reject keys that they do not know."""
+
+
+def without_catalog_keys(tool: Json) -> Json:
+    inner = {key: without(tool[key], *_CATALOG_KEYS) for key in ("function", "custom") if type(tool.get(key)) is dict}
+    return changed(without(tool, *_CATALOG_KEYS), **inner)
+
+
+def function_of(spec: ToolSpec) -> Json:
+    """A bare `{name, description, parameters}`, with the schema that every provider asks for."""
+    schema = {**spec.parameters, "type": "object", "properties": spec.parameters.get("properties") or {}}
+    return {"name": spec.name, "description": spec.description, "parameters": schema}
+
+
+def move_marker(tools: list[Json], marker: Any) -> list[Json]:
+    """The caller's last `cache_control` goes on the last loaded tool, so that it still covers the whole list."""
+    if marker is None:
+        return tools
+    moved = [without(tool, "cache_control") if tool.get("cache_control") == marker else tool for tool in tools]
+    last = max(at for at, tool in enumerate(moved) if not tool.get("defer_loading"))
+    moved[last] = {**moved[last], "cache_control": moved[last].get("cache_control") or marker}
+    return moved

@@ -1,0 +1,1 @@
+"""LangChain: `model.py` wraps a chat model, and `agent.py` is the middleware."""
