@@ -66,6 +66,10 @@ def test_a_function_with_no_docstring_is_found_and_run(catalog, model, provider,
     assert not {"tools", "tool_choice", "parallel_tool_calls"} & greeting.body.keys()
 
 
+def test_one_tool_needs_no_list():
+    assert [tool.name for tool in ToolRouterMiddleware(add).tools] == ["add"]
+
+
 def test_it_routes_the_agents_own_tools(tools, model, provider, ran):
     middleware = ToolRouterMiddleware(max_tools=4, always_include=["send_sms"])
     provider.script(call("get_weather", city="Hanoi"))

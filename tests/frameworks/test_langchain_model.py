@@ -11,7 +11,7 @@ from langchain_anthropic import ChatAnthropic
 from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler, get_usage_metadata_callback
 from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import tool
@@ -328,6 +328,33 @@ class Scripted(FakeMessagesListChatModel):
     def bind_tools(self, tools, **_):
         self.sent.append([tool["name"] for tool in tools])
         return self
+
+
+def test_a_model_of_ones_own_can_be_copied_and_reply_in_any_role(router):
+    llm = router.wrap(Scripted(responses=[ChatMessage("Sunny.", role="bot")]))
+    assert copy.deepcopy(llm).invoke(WEATHER).text == "Sunny."
+
+
+def test_a_model_that_cannot_bind_tools_is_named(router):
+    with pytest.raises(ToolsiftError, match="FakeMessagesListChatModel: it has no bind_tools"):
+        router.wrap(FakeMessagesListChatModel(responses=[AIMessage("")])).invoke(WEATHER)
+
+
+@pytest.mark.parametrize("script", [[], [SEARCH]], ids=["first round", "second round"])
+def test_a_stream_that_drops_is_an_error(router, model, provider, script):
+    provider.script(*script, Reply("This is cut short in the middle.", drop_after=6))
+    with pytest.raises(Exception, match=r"(?i)connection"):
+        list(router.wrap(model).stream(WEATHER))
+    assert len(provider.requests) == len(script) + 1
+
+
+def test_sixteen_threads_send_what_one_does(router, model, provider):
+    texts = [WEATHER, "Gửi email cho Lan", "Xin chào!", "Book a taxi"] * 8
+    for threads in (16, 1):
+        router.clear_cache()
+        router.wrap(model).batch(texts, {"max_concurrency": threads})
+    sent = [json.dumps(request.body) for request in provider.requests]
+    assert sorted(sent[: len(texts)]) == sorted(sent[len(texts) :])
 
 
 CALLABLE = ["search_tools", "get_weather", "merge_pull_request", "send_email"]

@@ -3,7 +3,10 @@
 import copy
 import json
 import re
+from contextlib import suppress
 
+import anthropic
+import openai
 import pytest
 
 from providers import Failure, call, name_of
@@ -200,6 +203,18 @@ def test_errors_reach_the_caller_as_the_sdks_own(connect, provider, api, surface
         connect(api, surface, stream).ask(WEATHER)
     assert type(raised.value).__name__ == "RateLimitError"
     assert raised.value.response.headers["retry-after"] == "7"
+
+
+def test_a_malformed_message_is_named_by_its_position(connect, api, surface):
+    with pytest.raises(Exception, match=r"Message 1 .* has no content"):
+        connect(api, surface).ask([user(WEATHER), {"role": "user"}])
+
+
+def test_a_tool_whose_type_is_not_text_is_no_fault_of_the_proxy(connect, provider, api):
+    caller = connect(api, "proxy", router=ToolRouter())
+    with suppress(openai.BadRequestError, anthropic.BadRequestError):
+        caller.ask(WEATHER, tools=[{"type": ["function"], "name": "ping"}])
+    assert provider.requests[0].names == ["ping"]
 
 
 def test_learning_from_calls(connect, provider, catalog, api, stream, monkeypatch):

@@ -11,6 +11,7 @@ from toolsift.integrations.recovery import Gate, Recovery, unavailable
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.threads import Thread
 from toolsift.integrations.values import Call, add_usage
+from toolsift.integrations.wire.responses import CALLS, called
 from toolsift.rules import Allow
 
 try:
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from toolsift.router import ToolRouter
 
 _PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
-_CALLS = ("function_call", "custom_tool_call")
 
 
 class RoutedModel(Model):
@@ -126,8 +126,8 @@ class _ModelCall:
     def goes_on(self, output: Sequence[Any], response_id: str | None) -> bool:
         """This blocks."""
         items = ModelResponse(list(output), Usage(), None).to_input_items()
-        made = [item for item in output if item.type in _CALLS]
-        calls = [Call(item.call_id, _called(item), getattr(item, "arguments", None)) for item in made]
+        made = [item for item in output if item.type in CALLS]
+        calls = [Call(item.call_id, called(item), getattr(item, "arguments", None)) for item in made]
         if answers := self.recovery.answer(calls):
             results = [_result(call, text) for call, text in answers]
             self._input = results if self._conversation_id else [*self._input, *items, *results]
@@ -137,7 +137,7 @@ class _ModelCall:
         return bool(answers)
 
     def hides(self, item: Any) -> bool:
-        return item.type in _CALLS and self.recovery.hides(_called(item))
+        return item.type in CALLS and self.recovery.hides(called(item))
 
     def shown(self, output: Sequence[Any]) -> list[Any]:
         return [item for item in output if not self.hides(item)]
@@ -222,11 +222,6 @@ def _name(tool: Tool) -> str:
     if isinstance(tool, FunctionTool):
         return tool.qualified_name
     return tool.name if isinstance(tool, CustomTool) else ""
-
-
-def _called(item: Any) -> str:
-    namespace = getattr(item, "namespace", None)
-    return f"{namespace}.{item.name}" if namespace and namespace != item.name else str(item.name)
 
 
 def _result(call: Call, text: str) -> Any:

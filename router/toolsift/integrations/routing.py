@@ -25,6 +25,10 @@ class Routing:
             self.allow = name_list(self.allow)  # an iterator can be read only once
         self.permits = as_test(self.allow)
 
+    def __deepcopy__(self, _: object) -> Self:
+        """A deep copy of a wrapped model shares its router."""
+        return self
+
     def narrowed(self, allow: Allow) -> Self:
         """Permits only what both permit."""
         further = as_test(allow)

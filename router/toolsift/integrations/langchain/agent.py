@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,6 +61,8 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
                 raise SelectionError(f"Give {', '.join(options)} to the ToolRouter, not to its middleware.")
             self.router = tools
             return
+        if callable(tools) or isinstance(tools, Mapping | BaseTool):
+            tools = [tools]
         listed = load_catalog(tools) if isinstance(tools, str | Path) else list(tools)
         parse_tools(listed)  # a malformed tool is reported now, not in the first run
         runnable = [_runnable(tool) for tool in listed]

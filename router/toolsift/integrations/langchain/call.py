@@ -107,8 +107,8 @@ class ModelCall:
             self.messages = [without_thinking(message) for message in self.messages]
 
     def take(self, result: ChatResult) -> None:
-        reply = result.generations[0].message
-        assert isinstance(reply, AIMessage)
+        message = result.generations[0].message
+        reply = message if isinstance(message, AIMessage) else AIMessage(message.content)
         self._result, self._reply = result, reply
         self.usage = add_usage(self.usage, reply.usage_metadata)
         output = result.llm_output or {}
@@ -154,7 +154,10 @@ class ModelCall:
         if "tool_choice" in options:
             options["tool_choice"] = self._aliases.outward(options["tool_choice"])
         # Options such as `response_format` are converted by `bind_tools`, even with no tools.
-        model: Any = self._unbound.bind_tools(tools, **options) if tools or options else self._unbound
+        try:
+            model: Any = self._unbound.bind_tools(tools, **options) if tools or options else self._unbound
+        except NotImplementedError as error:
+            raise ToolsiftError(f"Cannot route {type(self._unbound).__name__}: it has no bind_tools.") from error
         kwargs: dict[str, Any] = {}
         while isinstance(model, RunnableBinding):
             model, kwargs = model.bound, {**model.kwargs, **kwargs}

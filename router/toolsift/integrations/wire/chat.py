@@ -10,7 +10,7 @@ from toolsift.integrations.wire.exchange import Exchange
 class ChatExchange(Exchange):
     @staticmethod
     def is_native(tool: Json) -> bool:
-        return isinstance(tool.get(tool.get("type", "")), dict)
+        return isinstance(tool.get(str(tool.get("type"))), dict)
 
     @staticmethod
     def define(function: Json, strict: bool) -> Json:

@@ -88,7 +88,7 @@ class Exchange(ABC):
         instructions = self.body.get("instructions") or self.body.get("system") or ""
         if self._previous:  # unless the user has spoken, tool results are the only clue
             instructions = to_json([items, instructions], fallback=str).decode()[:_CLUE_CHARACTERS]
-        return [{"role": "system", "content": instructions}, *items]
+        return [*items, {"role": "system", "content": instructions}]  # last, so that messages keep their positions
 
     def _resume(self, thread: Thread) -> None:
         self.continue_from(thread.latest)

@@ -56,12 +56,11 @@ class MessagesExchange(Exchange):
         if field(tool_choice, "type") == "none" and any(_needs_tools(message) for message in messages):
             tool_choice = None
         turns = [] if self.previous() else thoughtful_turns(messages)
-        ahead = len(conversation) - len(messages)
         if turns and turns[-1].end == len(messages):
-            conversation = conversation[: ahead + turns.pop().first_thought]
+            conversation = conversation[: turns.pop().first_thought]
         binding = super().bind(conversation, tool_choice)
         for turn in reversed(turns):
-            if not binding.binds_as_for(conversation[: ahead + turn.first_thought]):
+            if not binding.binds_as_for(conversation[: turn.first_thought]):
                 self._stale = turn.end
                 break
         return binding
@@ -217,7 +216,8 @@ def _needs_tools(message: Any) -> bool:
 def _referent(item: Any) -> str | None:
     """The tool that a `tool_reference` names, or a `tool_addition` or `tool_removal` that holds one."""
     item = field(item, "tool") or item
-    return field(item, "tool_name") or field(item, "name") if field(item, "type") == "tool_reference" else None
+    name = field(item, "tool_name") or field(item, "name")
+    return name if field(item, "type") == "tool_reference" and isinstance(name, str) else None
 
 
 def _references(message: Any) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any
 from toolsift.integrations.values import Call, Json, changed, field, without
 from toolsift.integrations.wire.exchange import Exchange
 
-_CALLS = ("function_call", "custom_tool_call")
+CALLS = ("function_call", "custom_tool_call")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _ORPHAN = re.compile(r"(rs_\w+)\W+of type \W*reasoning\W* was provided without its required following item")
 
@@ -61,8 +61,8 @@ class ResponsesExchange(Exchange):
         return str(field(conversation, "id") or conversation or "")
 
     def calls(self, reply: Json) -> list[Call]:
-        items = [item for item in reply.get("output") or [] if item.get("type") in _CALLS]
-        return [Call(item.get("call_id"), _name(item), item.get("arguments")) for item in items]
+        items = [item for item in reply.get("output") or [] if item.get("type") in CALLS]
+        return [Call(item.get("call_id"), called(item), item.get("arguments")) for item in items]
 
     def said(self, reply: Json) -> list[Json]:
         items: list[Json] = reply.get("output") or []
@@ -70,7 +70,7 @@ class ResponsesExchange(Exchange):
             return items
         # Nothing was stored, so an id refers to nothing, and only encrypted reasoning can go back.
         return [
-            without(item, "id") if item.get("type") in (*_CALLS, "message") else item
+            without(item, "id") if item.get("type") in (*CALLS, "message") else item
             for item in items
             if item.get("type") != "reasoning" or item.get("encrypted_content")
         ]
@@ -78,7 +78,7 @@ class ResponsesExchange(Exchange):
     def results(self, answers: Sequence[tuple[Call, str]]) -> list[Json]:
         free_text = {item.get("call_id") for item in self._output() if item.get("type") == "custom_tool_call"}
         return [
-            {"type": f"{_CALLS[call.id in free_text]}_output", "call_id": call.id, "output": text}
+            {"type": f"{CALLS[call.id in free_text]}_output", "call_id": call.id, "output": text}
             for call, text in answers
         ]
 
@@ -102,7 +102,7 @@ class ResponsesExchange(Exchange):
         return kept
 
     def _hides_item(self, item: Json) -> bool:
-        return item.get("type") in _CALLS and self.recovery.hides(_name(item))
+        return item.get("type") in CALLS and self.recovery.hides(called(item))
 
     def _echo(self, response: Json) -> Json:
         """A response repeats the request's tools."""
@@ -160,5 +160,7 @@ class ResponsesExchange(Exchange):
         return self._numbered(changed(event, response=self.with_usage(self.conceal(self.reply))))
 
 
-def _name(call: Json) -> str:
-    return f"{call['namespace']}.{call.get('name')}" if call.get("namespace") else call.get("name", "")
+def called(call: Any) -> str:
+    """A deferred function stands in a namespace of its own name."""
+    namespace, name = field(call, "namespace"), field(call, "name") or ""
+    return f"{namespace}.{name}" if namespace and namespace != name else name
