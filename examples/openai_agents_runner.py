@@ -1,9 +1,8 @@
 """Route the tools of an OpenAI Agents SDK agent. Needs the openai-agents extra and OPENAI_API_KEY."""
 
-from agents import Agent, RunConfig, Runner, function_tool
+from agents import Agent, OpenAIProvider, RunConfig, Runner, function_tool
 
 from toolsift import ToolRouter
-from toolsift.integrations.openai_agents import RoutedModel
 
 
 def get_weather(city: str) -> str:
@@ -21,7 +20,7 @@ def track_order(order_id: str) -> str:
     return f"{order_id}: đang giao"
 
 
-model = RoutedModel(ToolRouter(max_tools=2), "gpt-6.1-terra")
+model = ToolRouter(max_tools=2).wrap(OpenAIProvider().get_model("gpt-6.1-terra"))
 tools = [function_tool(tool) for tool in (get_weather, convert_currency, track_order)]
 agent = Agent("assistant", model=model, tools=tools)
 

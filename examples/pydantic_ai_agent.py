@@ -1,9 +1,9 @@
 """Route the tools of a pydantic-ai agent. Needs the pydantic-ai and openai extras, and OPENAI_API_KEY."""
 
 from pydantic_ai import Agent
+from pydantic_ai.models.openai import OpenAIResponsesModel
 
 from toolsift import ToolRouter
-from toolsift.integrations.pydantic_ai import RoutedModel
 
 
 def get_weather(city: str) -> str:
@@ -21,7 +21,7 @@ def track_order(order_id: str) -> str:
     return f"{order_id}: đang giao"
 
 
-model = RoutedModel(ToolRouter(max_tools=2), "openai:gpt-6.1-terra")
+model = ToolRouter(max_tools=2).wrap(OpenAIResponsesModel("gpt-6.1-terra"))
 agent = Agent(model, tools=[get_weather, convert_currency, track_order])
 
 print(agent.run_sync("What's the weather in Hanoi?").output)

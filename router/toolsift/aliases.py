@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
+from functools import partial
 from operator import is_
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -29,23 +30,17 @@ def aliases_of(catalog: Snapshot) -> dict[str, str]:
 
 
 class Aliases:
-    """Respells a name, or the names in a message, a tool, a choice, a reply, an event or a list of these."""
+    """`outward` and `inward` respell a name, or the names in messages, tools, choices, replies and events."""
 
     def __init__(self, aliases: Mapping[str, str]) -> None:
-        self._aliases = aliases
         self.real = {alias: name for name, alias in aliases.items()}
-
-    def outward(self, value: Any) -> Any:
-        return _respelled(value, self._aliases)
-
-    def inward(self, value: Any) -> Any:
-        return _respelled(value, self.real)
+        self.outward, self.inward = partial(_respelled, aliases), partial(_respelled, self.real)
 
 
-def _respelled(value: Any, spellings: Mapping[str, str]) -> Any:
-    if not spellings:
-        return value
-    return spellings.get(value, value) if isinstance(value, str) else _walk(value, spellings)
+def _respelled(spellings: Mapping[str, str], value: Any) -> Any:
+    if isinstance(value, str):
+        return spellings.get(value, value)
+    return _walk(value, spellings) if spellings else value
 
 
 def _walk(value: Any, spellings: Mapping[str, str]) -> Any:

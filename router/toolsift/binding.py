@@ -4,16 +4,14 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toolsift.aliases import Aliases, aliases_of
-from toolsift.catalog.snapshot import Snapshot
+from toolsift.catalog.spec import ToolSpec
 from toolsift.errors import StorageError
-from toolsift.rules import Allow, Mask
+from toolsift.router import ToolRouter
+from toolsift.rules import Allow
 from toolsift.telemetry import observed
-
-if TYPE_CHECKING:
-    from toolsift.router import ToolRouter
 
 logger = logging.getLogger("toolsift")
 
@@ -32,7 +30,7 @@ class Binding:
 
     def __init__(
         self,
-        router: "ToolRouter",
+        router: ToolRouter,
         conversation: Any,
         *,
         tools: Iterable[Any] = (),
@@ -41,12 +39,12 @@ class Binding:
         recover: bool = True,
         respell_tools: bool = True,
     ) -> None:
-        self._router, self._conversation, self._visitors = router, conversation, list(tools)
+        self._router, self._conversation, self.given = router, conversation, list(tools)
         self._allow, self.recover = allow, recover
-        self._turn = turn = router.turn(conversation, allow=allow, tool_choice=tool_choice, tools=self._visitors)
+        self._turn = turn = router.turn(conversation, allow=allow, tool_choice=tool_choice, tools=self.given)
         aliases = aliases_of(turn.catalog)
         if aliases and not respell_tools:
-            given, rows = set(map(id, self._visitors)), turn.catalog.rows
+            given, rows = set(map(id, self.given)), turn.catalog.rows
             aliases = {name: alias for name, alias in aliases.items() if id(turn.view.tools[rows[name]]) not in given}
         self.aliases = Aliases(aliases)
         self.search_name = "search_tools"
@@ -62,8 +60,18 @@ class Binding:
 
     @property
     def search_tool(self) -> dict[str, Any] | None:
-        """A bare `{name, description, parameters}` dict."""
-        return _search_tool(self.search_name, self._turn.catalog, self._turn.permitted) if self.offers_search else None
+        """A bare `{name, description, parameters}` dict. Models seldom search unless told what they may find."""
+        if not self.offers_search:
+            return None
+        catalog, permitted = self._turn.catalog, self._turn.permitted
+        areas = catalog.areas if permitted is None else Counter(compress(catalog.area_of, permitted))
+        shown = ", ".join(area for area, _ in areas.most_common(_AREAS_SHOWN))
+        query = {"query": {"type": "string", "description": "What the tool should do, in a few words."}}
+        return {
+            "name": self.search_name,
+            "description": f"Find more tools when none of those offered fits the request. Areas include: {shown}.",
+            "parameters": {"type": "object", "properties": query, "required": ["query"], "additionalProperties": False},
+        }
 
     def make_way(self, names: Collection[str]) -> None:
         """Rename the search tool if one of these, sent beside the routed tools, has its name."""
@@ -73,8 +81,7 @@ class Binding:
     def search(self, arguments: Any) -> str:
         """Bind what a search finds, and return the tool result that tells the model so."""
         self.searches += 1
-        if self.searches >= MAX_SEARCHES:
-            self.offers_search = False
+        self.offers_search &= self.searches < MAX_SEARCHES
         query = arguments.get("query") if isinstance(arguments, dict) else None
         if not isinstance(query, str) or not query.strip():
             return 'Give a "query" that says what the tool should do.'
@@ -86,8 +93,11 @@ class Binding:
 
     def binds_as_for(self, earlier: Any) -> bool:
         """Whether an earlier conversation, under the same settings, got this very list."""
-        then = self._router.turn(earlier, allow=self._allow, tools=self._visitors).select(self._cap)
+        then = self._router.turn(earlier, allow=self._allow, tools=self.given).select(self._cap)
         return (then.names, then.small_talk) == (self.selection.names, self.selection.small_talk)
+
+    def spec(self, name: str) -> ToolSpec:
+        return self._turn.catalog.specs[self._turn.catalog.rows[name]]
 
     def permitted_tool(self, name: str) -> Any | None:
         """The caller's object for a tool that may run, bound or not."""
@@ -101,7 +111,7 @@ class Binding:
         """Learn from the calls in the model's reply. A store that is down does not cost the caller that reply."""
         if names := [name for name in called if self._turn.permits(name)]:
             try:
-                self._router.learn(self._conversation, names, tools=self._visitors)
+                self._router.learn(self._conversation, names, tools=self.given)
             except StorageError as error:
                 logger.warning("Not learning from this call. %s", error)
 
@@ -111,19 +121,3 @@ class Binding:
 
     def _select(self) -> None:
         self.selection = observed(lambda: self._turn.select(self._cap, self._found))
-
-
-def _search_tool(name: str, catalog: Snapshot, permitted: Mask | None) -> dict[str, Any]:
-    """Models seldom search unless told what there is to find. Only permitted areas are told."""
-    areas = catalog.areas if permitted is None else Counter(compress(catalog.area_of, permitted))
-    shown = ", ".join(area for area, _ in areas.most_common(_AREAS_SHOWN))
-    return {
-        "name": name,
-        "description": f"Find more tools when none of those offered fits the request. Areas include: {shown}.",
-        "parameters": {
-            "type": "object",
-            "properties": {"query": {"type": "string", "description": "What the tool should do, in a few words."}},
-            "required": ["query"],
-            "additionalProperties": False,
-        },
-    }

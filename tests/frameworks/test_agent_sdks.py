@@ -13,8 +13,6 @@ from pydantic_ai.models import infer_model
 
 from providers import OUTPUT_TOKENS, Reply, call
 from toolsift import ToolRouter, ToolsiftError
-from toolsift.integrations import openai_agents as for_agents
-from toolsift.integrations import pydantic_ai as for_pydantic
 from toolsift.integrations.recovery import MAX_ROUNDS
 from untidy import DOTTED
 
@@ -209,7 +207,7 @@ def test_it_learns_if_asked(run, provider, catalog):
 
 
 def test_pydantic_ai_streams_the_answer_after_a_search(router, provider, catalog, ran):
-    agent = pydantic_ai.Agent(for_pydantic.RoutedModel(router, "openai-chat:model"), tools=pydantic_tools(catalog, ran))
+    agent = pydantic_ai.Agent(router.wrap(infer_model("openai-chat:model")), tools=pydantic_tools(catalog, ran))
     provider.script(SEARCH, "It is sunny in Hanoi.")
 
     async def texts():
@@ -227,7 +225,7 @@ def test_claudes_thinking_survives_a_search_in_pydantic_ai(router, provider, cat
 
 
 def test_a_pydantic_ai_stream_can_be_cancelled(router, provider):
-    agent = pydantic_ai.Agent(for_pydantic.RoutedModel(router, "openai-chat:model"))
+    agent = pydantic_ai.Agent(router.wrap(infer_model("openai-chat:model")))
     provider.script("It is sunny in Hanoi.")
 
     async def cancelled():
@@ -242,7 +240,7 @@ def test_a_pydantic_ai_stream_can_be_cancelled(router, provider):
 def test_the_agents_sdk_recovers_wherever_the_history_is_kept(router, provider, catalog, ran, streamed, history):
     agent = agents.Agent(
         "helper",
-        model=for_agents.RoutedModel(router, agents_model("responses")),
+        model=router.wrap(agents_model("responses")),
         tools=agents_tools(catalog, ran),
         model_settings=agents.ModelSettings(reasoning={"effort": "low"}),
     )
@@ -261,7 +259,7 @@ def test_the_agents_sdk_recovers_wherever_the_history_is_kept(router, provider, 
 
 
 def test_handoffs_and_a_named_choice_are_kept(router, provider, catalog, ran):
-    model = for_agents.RoutedModel(router, agents_model("responses"))
+    model = router.wrap(agents_model("responses"))
     agent = agents.Agent(
         "helper",
         model=model,

@@ -160,7 +160,8 @@ def test_a_structured_response_arrives(tools, model, provider, strategy, text, w
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_prompt_caching_works_before_or_after_it(tools, provider, order):
-    middleware = [AnthropicPromptCachingMiddleware(unsupported_model_behavior="raise"), ToolRouterMiddleware()]
+    router = ToolRouterMiddleware(allow=lambda name: name != tools[-1].name)  # the marked tool is never sent
+    middleware = [AnthropicPromptCachingMiddleware(unsupported_model_behavior="raise"), router]
     provider.script(SEARCH, "No.")
     create_agent(ChatAnthropic(model="model", max_tokens=100), tools, middleware=middleware[::order]).invoke(WEATHER)
     for request in provider.requests:

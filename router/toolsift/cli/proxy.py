@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -29,15 +30,12 @@ def command(
     port: int,
     catalogs: tuple[str, ...],
     mcp_config: Path | None,
-    max_tools: int,
-    always_include: tuple[str, ...],
     allow: tuple[str, ...],
-    model: str | None,
-    index: str | None,
     recover: bool,
     learn: bool,
     max_body_mb: int,
     verbose: bool,
+    **router_options: Any,
 ) -> None:
     """Route the tools of OpenAI and Anthropic requests over HTTP.
 
@@ -57,9 +55,7 @@ def command(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("toolsift").setLevel(logging.INFO if verbose else logging.WARNING)
     logging.getLogger("aiohttp.server").addFilter(_without_request_text)
-    router = ToolRouter(
-        load_tools(catalogs, mcp_config), max_tools, always_include=always_include, model=model, index=index
-    )
+    router = ToolRouter(load_tools(catalogs, mcp_config), **router_options)
     listener = listen(host, port)
     web.run_app(
         create_app(Routing(router, allow or None, recover, learn), url, max_body_mb * 2**20),

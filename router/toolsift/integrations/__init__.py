@@ -1,19 +1,17 @@
 """Frameworks and SDKs. An integration only translates: `Binding` decides."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toolsift.errors import ToolsiftError
 from toolsift.integrations.routing import Routing
+from toolsift.router import ToolRouter
 from toolsift.rules import Allow
-
-if TYPE_CHECKING:
-    from toolsift.router import ToolRouter
 
 _AGENT_MODELS = {"pydantic_ai.models.Model": "pydantic_ai", "agents.models.interface.Model": "openai_agents"}
 
 
-def wrap(router: "ToolRouter", target: Any, *, allow: Allow, recover: bool, learn: bool) -> Any:
+def wrap(router: ToolRouter, target: Any, *, allow: Allow, recover: bool, learn: bool) -> Any:
     """Told apart by the names of its classes, so that no other framework is imported."""
     kinds = {f"{kind.__module__}.{kind.__name__}" for kind in type(target).__mro__}
     packages = {kind.partition(".")[0] for kind in kinds}
@@ -27,8 +25,8 @@ def wrap(router: "ToolRouter", target: Any, *, allow: Allow, recover: bool, lear
 
         return wrap_client(target, Routing(router, allow, recover, learn))
     for kind in kinds & _AGENT_MODELS.keys():
-        routed_model = import_module(f"{__name__}.{_AGENT_MODELS[kind]}").RoutedModel
-        return routed_model(router, target, allow=allow, recover=recover, learn=learn)
+        module = import_module(f"{__name__}.{_AGENT_MODELS[kind]}")
+        return module.RoutedModel(target, Routing(router, allow, recover, learn))
     raise ToolsiftError(
         f"Cannot wrap a {type(target).__name__}: give an OpenAI or Anthropic client, "
         "or a model of LangChain, pydantic-ai or the OpenAI Agents SDK."

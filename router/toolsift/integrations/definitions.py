@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolsift.catalog.spec import ToolSpec
-from toolsift.integrations.values import Json, changed, without
+from toolsift.integrations.values import Json, changed, field, without
 
 LABELS = ("group", "examples")
 """What users write on a tool for the router."""
@@ -20,6 +20,11 @@ def function_of(spec: ToolSpec) -> Json:
     """A bare `{name, description, parameters}`, with the schema that every provider asks for."""
     schema = {**spec.parameters, "type": "object", "properties": spec.parameters.get("properties") or {}}
     return {"name": spec.name, "description": spec.description, "parameters": schema}
+
+
+def is_strict(tool: Any) -> Any:
+    """None if the tool does not say."""
+    return field(field(tool, "function") or tool, "strict")
 
 
 def move_marker(tools: list[Json], marker: Any) -> list[Json]:

@@ -4,46 +4,29 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from toolsift.errors import missing_extra
+from agents import CustomTool, FunctionTool, ItemHelpers, ModelResponse, ModelSettings, Tool, Usage
+from agents.items import TResponseStreamEvent
+from agents.models.interface import Model
+from agents.models.openai_responses import OpenAIResponsesModel
+from openai import omit
+from openai.types.responses import ResponseUsage
+
 from toolsift.integrations.recovery import Gate, Recovery, unavailable
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.threads import Thread
 from toolsift.integrations.values import Call, add_usage
 from toolsift.integrations.wire.responses import CALLS, called
-from toolsift.rules import Allow
-
-try:
-    from agents import CustomTool, FunctionTool, ItemHelpers, ModelResponse, ModelSettings, MultiProvider, Tool, Usage
-    from agents.items import TResponseStreamEvent
-    from agents.models.interface import Model
-    from agents.models.openai_responses import OpenAIResponsesModel
-    from openai import omit
-    from openai.types.responses import ResponseUsage
-except ImportError as error:
-    raise missing_extra("openai-agents") from error
-
-if TYPE_CHECKING:
-    from toolsift.router import ToolRouter
 
 _PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
 
 
 class RoutedModel(Model):
-    """Routes the agent's function tools, those of its MCP servers too. `router` gives the settings."""
+    """Routes the agent's function tools, those of its MCP servers too. The router gives the settings."""
 
-    def __init__(
-        self,
-        router: "ToolRouter",
-        model: Model | str | None = None,
-        *,
-        allow: Allow = None,
-        recover: bool = True,
-        learn: bool = False,
-    ) -> None:
-        self.wrapped = model if isinstance(model, Model) else MultiProvider().get_model(model)
-        self.routing = Routing(router, allow, recover, learn)
+    def __init__(self, model: Model, routing: Routing) -> None:
+        self.wrapped, self.routing = model, routing
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         call = await asyncio.to_thread(_ModelCall, self, dict(zip(_PARAMETERS, args, strict=False)) | kwargs)
@@ -95,24 +78,24 @@ class _ModelCall:
         self._input = [*(_result(call, unavailable(call.name)) for call in thread.unanswered), *items]
         self._said = [*thread.messages, *items]
         # Deferred and namespaced tools are left to the provider's own search.
-        self._routed = {
+        routed = {
             tool.name: {"name": tool.name, "description": tool.description, "parameters": tool.params_json_schema}
             for tool in arguments["tools"]
             if isinstance(tool, FunctionTool) and not tool.defer_loading and tool.qualified_name == tool.name
         }
         choice, instructions = arguments["model_settings"].tool_choice, arguments["system_instructions"]
-        ours = choice in ("none", *self._routed) or (choice == "required" and any(map(routing.permits, self._routed)))
-        self.binding = routing.narrowed(self._routed).bind(
+        ours = choice in ("none", *routed) or (choice == "required" and any(map(routing.permits, routed)))
+        self.binding = routing.narrowed(routed).bind(
             [{"role": "system", "content": instructions or ""}, *self._said],
-            self._routed.values(),
+            routed.values(),
             tool_choice=choice if ours else None,
         )
-        unrouted = {name for tool in arguments["tools"] if (name := _name(tool)) and name not in self._routed}
+        unrouted = {name for tool in arguments["tools"] if (name := _name(tool)) and name not in routed}
         self.recovery = Recovery(routing, self.binding, unrouted)
 
     def request(self) -> dict[str, Any]:
-        left_out, outward = self._routed.keys() - self.binding.selection.names, self.binding.aliases.outward
-        tools = [t for t in self._arguments["tools"] if not (_name(t) in left_out or self.recovery.forbids(_name(t)))]
+        outward = self.binding.aliases.outward
+        tools = [tool for tool in self._arguments["tools"] if not _name(tool) or self.recovery.sends(_name(tool))]
         if search := self.binding.search_tool:
             tools.append(FunctionTool(search["name"], search["description"], search["parameters"], _never_run))
         settings = self._arguments["model_settings"]

@@ -5,46 +5,30 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from toolsift.errors import missing_extra
+from pydantic_ai import ModelHTTPError, RunContext, ToolDefinition
+from pydantic_ai import messages as m
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.settings import ModelSettings, ToolOrOutput
+from pydantic_ai.usage import RequestUsage
+
 from toolsift.integrations.definitions import LABELS
 from toolsift.integrations.recovery import Gate, Recovery
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.thinking import STALE_THINKING
 from toolsift.integrations.values import Call
-from toolsift.rules import Allow
-
-try:
-    from pydantic_ai import ModelHTTPError, RunContext, ToolDefinition
-    from pydantic_ai import messages as m
-    from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
-    from pydantic_ai.models.wrapper import WrapperModel
-    from pydantic_ai.settings import ModelSettings, ToolOrOutput
-    from pydantic_ai.usage import RequestUsage
-except ImportError as error:
-    raise missing_extra("pydantic-ai") from error
-
-if TYPE_CHECKING:
-    from toolsift.router import ToolRouter
 
 T = TypeVar("T")
 
 
 class RoutedModel(WrapperModel):
-    """Routes the agent's function tools. `router` gives the settings and what was learned."""
+    """Routes the agent's function tools. The router gives the settings and what was learned."""
 
-    def __init__(
-        self,
-        router: "ToolRouter",
-        model: Model | str,
-        *,
-        allow: Allow = None,
-        recover: bool = True,
-        learn: bool = False,
-    ) -> None:
+    def __init__(self, model: Model, routing: Routing) -> None:
         super().__init__(model)
-        self._routing = Routing(router, allow, recover, learn)
+        self._routing = routing
 
     async def request(
         self,
@@ -123,15 +107,9 @@ class _ModelCall:
         return await send(*self._request())
 
     def _request(self) -> tuple[list[m.ModelMessage], ModelSettings | None, ModelRequestParameters]:
-        left_out = self._routed.difference(self.binding.selection.names)
-        tools = [tool for tool in self._parameters.function_tools if tool.name not in left_out]
-        tools = [tool for tool in tools if not self.recovery.forbids(tool.name)]
+        tools = [tool for tool in self._parameters.function_tools if self.recovery.sends(tool.name)]
         if search := self.binding.search_tool:
-            tools.append(
-                ToolDefinition(
-                    name=search["name"], description=search["description"], parameters_json_schema=search["parameters"]
-                )
-            )
+            tools.append(ToolDefinition(parameters_json_schema=search.pop("parameters"), **search))
         outward, settings = self.binding.aliases.outward, self._settings
         if settings and isinstance(choice := settings.get("tool_choice"), list):
             settings = {**settings, "tool_choice": [*map(outward, choice)]}

@@ -28,11 +28,13 @@ class Recovery:
         self._rounds = 1
         binding.make_way(unrouted)
 
-    def forbids(self, name: str) -> bool:
-        return (name in self._unrouted or self._binding.forbids(name)) and not self._routing.permits(name)
+    def sends(self, name: str) -> bool:
+        return self._routing.permits(name) if name in self._unrouted else name in self._binding.selection.names
 
     def hides(self, name: str) -> bool:
-        return self.forbids(name) or (self._binding.recover and name == self._binding.search_name)
+        if name in self._unrouted or self._binding.forbids(name):
+            return not self._routing.permits(name)
+        return self._binding.recover and name == self._binding.search_name
 
     def answer(self, calls: Sequence[Call]) -> list[tuple[Call, str]]:
         """A result for each call, or none if the reply, less its hidden calls, is the caller's. This blocks."""

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from toolsift.binding import Binding
 from toolsift.integrations.threads import Threads
+from toolsift.router import ToolRouter
 from toolsift.rules import Allow, name_list
-
-if TYPE_CHECKING:
-    from toolsift.router import ToolRouter
 
 
 @dataclass
 class Routing:
-    router: "ToolRouter"
+    router: ToolRouter
     allow: Allow = None
     recover: bool = True
     learn: bool = False

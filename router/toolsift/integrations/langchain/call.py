@@ -57,21 +57,20 @@ class ModelCall:
         self._given = list(self._kwargs.pop("tools", None) or routing.tools)
         self._options = {**routing.options, **{key: self._kwargs.pop(key) for key in _TOOL_KEYS if key in self._kwargs}}
         routing = routing.narrowed(self._kwargs.pop("allow", None))
+        formats, choice = [*filter(is_answer_format, self._given)], self._options.get("tool_choice")
         self.binding = routing.binding or routing.bind(
             messages,
             [tool for tool in self._given if not is_answer_format(tool)],
-            tool_choice=self._routed_choice(),
+            # A structured answer satisfies a forced choice, so then no routed tool has to.
+            tool_choice=None if formats and choice in ("any", *map(name_of, formats)) else choice,
             recover="conversation" not in kwargs,  # a conversation kept by the provider would keep the search too
         )
-        self._overrides: dict[str, Any] = {}
-        if routing.binding:
-            # Later middleware may have dropped, changed or added tools: their word stands, in every round.
-            self._overrides = dict.fromkeys(self.binding.selection.names) | {name_of(t): t for t in self._given}
-            self._unrouted = [name for name in self._overrides if name not in self.binding.selection.names]
-        else:
-            formats = filter(is_answer_format, self._given)
-            self._overrides = {name_of(tool): tool for tool in (*formats, *deferred(self._given, self.binding))}
-            self._unrouted = list(self._overrides)
+        # Later middleware may have dropped, changed or added tools: their word stands, in every round.
+        selected = self.binding.selection.names
+        self._overrides: dict[str, Any] = dict.fromkeys(selected if routing.binding else ())
+        standing = self._given if routing.binding else [*formats, *deferred(self._given, self.binding)]
+        self._overrides |= {name_of(tool): tool for tool in standing}
+        self._unrouted = [name for name in self._overrides if name not in selected]
         self.binding.make_way(self._unrouted)
         self._recovery, self._aliases = Recovery(routing, self.binding), self.binding.aliases
         # The history may call a tool that has since left the catalog, and so has no alias.
@@ -134,12 +133,6 @@ class ModelCall:
         output = self._result.llm_output
         return ChatResult(generations=generations, llm_output=output and output | self._raw_usage)
 
-    def _routed_choice(self) -> Any:
-        """A structured answer satisfies a forced choice, so then no routed tool has to."""
-        choice = self._options.get("tool_choice")
-        formats = [tool.name for tool in self._given if is_answer_format(tool)]
-        return None if formats and choice in ("any", *formats) else choice
-
     def _tools(self) -> list[Any]:
         selection, search = self.binding.selection, self.binding.search_tool
         named = [(name, self._overrides.get(name, t)) for name, t in zip(selection.names, selection.tools, strict=True)]
@@ -164,7 +157,7 @@ class ModelCall:
         if not isinstance(model, BaseChatModel):
             raise ToolsiftError(f"Cannot route {type(self._unbound).__name__}: its bind_tools gives no chat model.")
         if sent := kwargs.pop("tools", None):
-            kwargs["tools"] = with_cache_marker(sent, [*self._given, *self._router.tools])
+            kwargs["tools"] = with_cache_marker(sent, [*self._given, *self.binding.given, *self._router.tools])
         self.kwargs = kwargs | self._kwargs
         self.model = _dropping_stale_thinking(model) if any(map(has_thinking, self.messages)) else model
 

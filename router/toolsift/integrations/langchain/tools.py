@@ -8,7 +8,8 @@ from langchain_core.tools import BaseTool, StructuredTool
 from toolsift.aliases import Aliases
 from toolsift.binding import Binding
 from toolsift.catalog.spec import builtin_name, parse_tool
-from toolsift.integrations.definitions import function_of, move_marker, without_catalog_keys
+from toolsift.integrations.definitions import function_of, is_strict, move_marker, without_catalog_keys
+from toolsift.integrations.values import field
 
 
 def name_of(tool: Any) -> str:
@@ -41,12 +42,12 @@ def bindable(tool: Any) -> Any:
     if builtin_name(tool) or callable(tool) or hasattr(tool, "invoke"):
         return tool
     function = function_of(parse_tool(tool))
-    if extra(tool, "input_schema") is not None:
+    if isinstance(tool, Mapping) and "input_schema" in tool:
         schema = function.pop("parameters")
         return without_catalog_keys(dict(tool)) | function | {"input_schema": schema}
-    if extra(tool, "type") == "custom" or extra(extra(extra(tool, "function"), "parameters"), "type") == "object":
+    if field(tool, "type") == "custom" or field(field(field(tool, "function"), "parameters"), "type") == "object":
         return without_catalog_keys(dict(tool))
-    if (strict := extra(extra(tool, "function") or tool, "strict")) is not None:
+    if (strict := is_strict(tool)) is not None:
         function["strict"] = strict
     return function  # not in OpenAI's envelope, on which LangChain would ignore `strict=True`
 

@@ -60,8 +60,8 @@ class Exchange(ABC):
 
     def bind(self, conversation: list[Any], tool_choice: Any) -> Binding:
         # The caller wrote its own tools for this provider, so their names stay.
-        options = {"tool_choice": tool_choice, "respell_tools": False}
-        return self.routing.bind(conversation, self.toolbox.routed, recover=self._can_recover, **options)
+        tools, recover = self.toolbox.routed, self._can_recover
+        return self.routing.bind(conversation, tools, tool_choice=tool_choice, recover=recover, respell_tools=False)
 
     def request(self) -> Json:
         body, outward = self.compose(), self.binding.aliases.outward

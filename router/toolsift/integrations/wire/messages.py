@@ -95,7 +95,8 @@ class MessagesExchange(Exchange):
         referenced = dict.fromkeys(name for message in messages for name in _references(message))
         listed = {tool.get("name") for tool in tools}
         missing = {name: self.binding.permitted_tool(name) for name in referenced if name not in listed}
-        tools = [*tools, *(_deferred(self.toolbox.native(tool, name)) for name, tool in missing.items() if tool)]
+        found = [self.toolbox.native(tool, name, self.binding) for name, tool in missing.items() if tool]
+        tools = [*tools, *map(_deferred, found)]
         if gone := {name for name, tool in missing.items() if tool is None}:
             messages = [_unreferenced(message, gone) for message in messages]
         if referenced and tools and all(tool.get("defer_loading") for tool in tools):
