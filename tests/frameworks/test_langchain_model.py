@@ -329,6 +329,9 @@ class Scripted(FakeMessagesListChatModel):
         self.sent.append([tool["name"] for tool in tools])
         return self
 
+    def _generate(self, messages, stop, run_manager, **kwargs):  # LangChain does not ask for defaults
+        return super()._generate(messages, stop, run_manager, **kwargs)
+
 
 def test_a_model_of_ones_own_can_be_copied_and_reply_in_any_role(router):
     llm = router.wrap(Scripted(responses=[ChatMessage("Sunny.", role="bot")]))

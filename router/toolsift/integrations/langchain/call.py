@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from inspect import Parameter, signature
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -158,6 +159,8 @@ class ModelCall:
             raise ToolsiftError(f"Cannot route {type(self._unbound).__name__}: its bind_tools gives no chat model.")
         if sent := kwargs.pop("tools", None):
             kwargs["tools"] = with_cache_marker(sent, [*self._given, *self.binding.given, *self._router.tools])
+        if getattr(signature(model._generate).parameters.get("run_manager"), "default", None) is Parameter.empty:
+            kwargs["run_manager"] = None  # callbacks must not see a round
         self.kwargs = kwargs | self._kwargs
         self.model = _dropping_stale_thinking(model) if any(map(has_thinking, self.messages)) else model
 
