@@ -26,7 +26,11 @@ OTHER_MODELS = ("sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers
 ABLATIONS = {
     "nothing": [],
     "keywords": [(ranking, "KEYWORDS", 0)],
-    "clause vectors": [(ranking, "WHOLE", ranking.WHOLE + ranking.CLAUSE), (ranking, "CLAUSE", 0), (ranking, "ALONE", 99)],
+    "clause vectors": [
+        (ranking, "WHOLE", ranking.WHOLE + ranking.CLAUSE),
+        (ranking, "CLAUSE", 0),
+        (ranking, "ALONE", 99),
+    ],
     "group": [(ranking, "GROUP", 0)],
     "lookups": [(ranking, "LOOKUP", 0)],
     "earlier messages": [(selector, "LOOKBACK", 0), (selector, "REPLAYED", 1)],
@@ -61,7 +65,9 @@ def tasks(eval_set: EvalSet, limit: int = SAMPLE) -> list[Turn]:
 
 def recall(router: ToolRouter, turns: Sequence[Turn], cap: int = 15) -> float:
     bound = (set(router.select(turn.messages, max_tools=cap).names) for turn in turns)
-    shares = (fmean(bool(names & set(t.serving(tool))) for tool in t.tools) for t, names in zip(turns, bound, strict=True))
+    shares = (
+        fmean(bool(names & set(t.serving(tool))) for tool in t.tools) for t, names in zip(turns, bound, strict=True)
+    )
     return 100 * fmean(shares)
 
 
@@ -78,8 +84,13 @@ def ablation(data: Path) -> None:
     sets = [(eval_set.tools, tasks(eval_set)) for eval_set in suite(data).values()] + [held_out(data)]
 
     def measure(routers: list[ToolRouter]) -> list[float]:
-        *fitted, (held_5, held_15) = ([recall(r, turns, k) for k in (5, 15)] for r, (_, turns) in zip(routers, sets, strict=True))
-        bound = (fmean(len(r.select(t.messages).names) for t in turns) for r, (_, turns) in zip(routers[:-1], sets, strict=False))
+        *fitted, (held_5, held_15) = (
+            [recall(r, turns, k) for k in (5, 15)] for r, (_, turns) in zip(routers, sets, strict=True)
+        )
+        bound = (
+            fmean(len(r.select(t.messages).names) for t in turns)
+            for r, (_, turns) in zip(routers[:-1], sets, strict=False)
+        )
         return [*map(fmean, zip(*fitted, strict=True)), fmean(bound), held_5, held_15]
 
     def without() -> Iterable[list[object]]:
@@ -101,8 +112,11 @@ def ablation(data: Path) -> None:
 def diacritics(data: Path) -> None:
     def lose(name: str) -> list[object]:
         router, turns = ToolRouter(suite(data)[name].tools), tasks(suite(data)[name])
-        accented = [turn for turn in turns if not strip_diacritics(text := turn.messages[-1]["content"]) == text]
-        plain = [replace(t, messages=json.loads(strip_diacritics(json.dumps(t.messages, ensure_ascii=False)))) for t in accented]
+        accented = [turn for turn in turns if strip_diacritics((text := turn.messages[-1]["content"])) != text]
+        plain = [
+            replace(t, messages=json.loads(strip_diacritics(json.dumps(t.messages, ensure_ascii=False))))
+            for t in accented
+        ]
         before, after = recall(router, accented), recall(router, plain)
         return [name, len(accented), before, after, before - after]
 
@@ -112,7 +126,9 @@ def diacritics(data: Path) -> None:
 def small_talk_shares(data: Path, model: str | None) -> list[float]:
     def split(name: str, label: str) -> list[str]:
         found = (row for row in rows(data / "smalltalk" / f"{name}.jsonl.gz") if row["split"] == "test")
-        return [row["text"] for row in found if row["label"] == label and row["intent"] not in ("tell_joke", "fun_fact")]
+        return [
+            row["text"] for row in found if row["label"] == label and row["intent"] not in ("tell_joke", "fun_fact")
+        ]
 
     def skipped(router: ToolRouter, conversations: Iterable[object]) -> list[bool]:
         return [router.turn(conversation).small_talk for conversation in conversations]
@@ -121,25 +137,41 @@ def small_talk_shares(data: Path, model: str | None) -> list[float]:
     routers = {name: ToolRouter(eval_set.tools, model=model) for name, eval_set in suite(data).items()}
     closings = [turn.messages for turn in suite(data)["sgd"].turns if not turn.tools]
     limit = SAMPLE if model else 10**6
-    in_suite = [no for name, s in suite(data).items() for no in skipped(routers[name], (t.messages for t in tasks(s, limit)))]
+    in_suite = [
+        no for name, s in suite(data).items() for no in skipped(routers[name], (t.messages for t in tasks(s, limit)))
+    ]
     texts = [text for name in ("clinc150", "massive", "vi-chat") for text in split(name, "task")]
     in_splits = skipped(bundled, random.Random(0).sample(texts, min(len(texts), 5 * limit)))
     caught = [skipped(bundled, split(name, "smalltalk")) for name in ("clinc150", "vi-chat")]
-    return [100 * fmean(flags) for flags in (*caught, skipped(routers["sgd"], closings), in_suite, in_splits, in_suite + in_splits)]
+    return [
+        100 * fmean(flags)
+        for flags in (*caught, skipped(routers["sgd"], closings), in_suite, in_splits, in_suite + in_splits)
+    ]
 
 
 def small_talk(data: Path) -> None:
     names = ["CLINC small talk", "vi-chat small talk", "sgd closings", "suite tasks", "test splits' tasks", "all tasks"]
-    table(["turns", "left with no tools, %"], zip(names, (f"{s:.2f}" for s in small_talk_shares(data, None)), strict=True))
+    table(
+        ["turns", "left with no tools, %"], zip(names, (f"{s:.2f}" for s in small_talk_shares(data, None)), strict=True)
+    )
 
 
 def models(data: Path) -> None:
     def measure(model: str) -> list[object]:
         sets = [(ToolRouter(s.tools, model=model), tasks(s)) for s in suite(data).values()]
         clinc, vi_chat, closings, *_, lost = small_talk_shares(data, model)
-        return [model.partition("/")[2], *(fmean(recall(*pair, k) for pair in sets) for k in (5, 15)), clinc, vi_chat, closings, lost]
+        return [
+            model.partition("/")[2],
+            *(fmean(recall(*pair, k) for pair in sets) for k in (5, 15)),
+            clinc,
+            vi_chat,
+            closings,
+            lost,
+        ]
 
-    table(["model", "recall@5", "recall@15", "CLINC", "vi-chat", "sgd closings", "tasks lost"], map(measure, OTHER_MODELS))
+    table(
+        ["model", "recall@5", "recall@15", "CLINC", "vi-chat", "sgd closings", "tasks lost"], map(measure, OTHER_MODELS)
+    )
 
 
 def learning(data: Path) -> None:
@@ -155,7 +187,12 @@ def learning(data: Path) -> None:
             router.learn(row["messages"], row["tools"])
         return [label, *(recall(router, turns) for turns in (toole.turns, *halves))]
 
-    lessons = [("nothing", [], 0), ("5 a tool", names, 5), ("20 a tool", names, 20), ("5 a tool, half A only", names[::2], 5)]
+    lessons = [
+        ("nothing", [], 0),
+        ("5 a tool", names, 5),
+        ("20 a tool", names, 20),
+        ("5 a tool, half A only", names[::2], 5),
+    ]
     table(["taught", "recall@15", "half A", "half B"], (teach(*lesson) for lesson in lessons))
 
 

@@ -3,17 +3,21 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import torch
 from corpus import Example
-from safetensors.torch import save_file
+from head import Row, as_embedded, intent_loss
+from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
 from toolsift.encoders.layout import lay_out
+from toolsift.encoders.tokens import Tokenizer, from_json
 from toolsift.encoders.tuning import BASE_MODEL
+from toolsift.smalltalk import Intent
 from toolsift.text.clauses import split_clauses
 from toolsift.text.words import drop_filler, strip_diacritics, tidy
 
@@ -34,6 +38,11 @@ SHARES = {
     "acebench": 2, "bfcl-static": 3, "glaive": 1, "nestools": 1, "seal-tools": 2, "toolace-xlam-sample": 2,
     "toolalpaca": 1, "massive-en": 2, "massive-vi": 3, "massive-multi": 3,
 }  # fmt: skip
+IMPLIED_SHARES = {
+    "implied/toucan-tools": 16, "implied/toolace-xlam-sample": 11, "implied/seal-tools": 9,
+    "implied/personal": 9, "implied/work": 8,
+}  # fmt: skip
+CHATS_PER_STEP = 56
 
 
 def attach_adapter(transformer: nn.Module) -> dict[str, nn.Parameter]:
@@ -73,10 +82,15 @@ def vary(example: Example, others: list[Example], rng: random.Random) -> Example
     return Example(text, tools, example.group, example.lang)
 
 
+@cache
+def tokenizer_of(model: SentenceTransformer) -> Tokenizer:
+    return from_json(model.tokenizer.backend_tokenizer.to_str().encode())
+
+
 def encode(model: SentenceTransformer, texts: list[list[str]]) -> list[Tensor]:
     """Each text's vectors, as the compiled encoder gives them. Batched by length, to spare padding."""
     transformer = model[0].auto_model
-    layouts = [lay_out(model.tokenizer.backend_tokenizer, clauses, MAX_TOKENS) for clauses in texts]
+    layouts = [lay_out(tokenizer_of(model), clauses, MAX_TOKENS) for clauses in texts]
     order = sorted(range(len(layouts)), key=lambda row: len(layouts[row].ids))
     vectors = {}
     for start in range(0, len(order), 12):
@@ -111,23 +125,37 @@ def step_loss(model: SentenceTransformer, batch: list[Example], rng: random.Rand
     return loss
 
 
-def train_adapter(sources: dict[str, list[Example]], target: Path, *, steps: int, seed: int) -> None:
+def train_adapter(
+    sources: dict[str, list[Example]], target: Path, *, steps: int, seed: int, chats: list[Row] | None = None
+) -> None:
+    """Given `chats`, this is the second round: it goes on from `target`, with implied needs and small talk too."""
     rng = random.Random(seed)
     torch.manual_seed(seed)
     model = SentenceTransformer(BASE_MODEL, model_kwargs={"dtype": torch.float32}).eval()  # no dropout
     factors = attach_adapter(model[0].auto_model)
-    optimiser = torch.optim.AdamW(factors.values(), LEARNING_RATE)
+    shares, trained = SHARES, list(factors.values())
+    if chats:
+        for name, factor in load_file(target).items():
+            factors[name].data.copy_(factor)
+        # Only so that the vectors tell intents apart: the head that ships is trained afterwards.
+        probe = nn.Linear(model[0].auto_model.config.hidden_size, len(Intent._fields), device=model.device)
+        shares, trained = SHARES | IMPLIED_SHARES, [*trained, *probe.parameters()]
+    optimiser = torch.optim.AdamW(trained, LEARNING_RATE)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda n: min((n + 1) / 15, 1 - n / steps))
-    streams = {name: endless(sources[name], rng) for name in SHARES}
+    streams = {name: endless(sources[name], rng) for name in shares}
     for step in range(1, steps + 1):
         batch = []
-        for name in rng.choices(list(SHARES), list(SHARES.values()), k=SOURCES_PER_STEP):
+        for name in rng.choices(list(shares), list(shares.values()), k=SOURCES_PER_STEP):
             drawn = [next(streams[name]) for _ in range(REQUESTS_PER_SOURCE)]
             batch += [vary(example, drawn, rng) for example in drawn]
         loss = step_loss(model, batch, rng)
+        if chats:
+            rows = rng.sample(chats, CHATS_PER_STEP)
+            vectors = torch.cat(encode(model, [[as_embedded(text)] for text, _ in rows]))
+            loss = loss + 3 * intent_loss(probe(vectors / TEMPERATURE), rows)
         optimiser.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(factors.values(), 1.0)
+        nn.utils.clip_grad_norm_(trained, 1.0)
         optimiser.step()
         schedule.step()
         if step % 10 == 0 or step == steps:

@@ -12,6 +12,7 @@ from toolsift.catalog import parse_tool
 from toolsift.catalog.wording import summary
 
 WRITTEN = Path(__file__).parent / "data"
+REQUESTS = {"written": "requests.jsonl", "implied": "implied.jsonl"}
 PUBLIC_SETS = (
     "acebench", "bfcl-static", "glaive", "nestools", "seal-tools", "toolace-xlam-sample", "toolalpaca",
     "massive-en", "massive-vi", "massive-multi",
@@ -57,9 +58,9 @@ def _catalogs(data: Path) -> dict[str, dict[str, list[dict[str, Any]]]]:
 
 
 def load_examples(data: Path) -> dict[str, list[Example]]:
-    """Labelled requests by source. A model-written source is named `written/CATALOG`."""
+    """Labelled requests by source. A model-written source is named `written/CATALOG` or `implied/CATALOG`."""
     catalogs = _catalogs(data)
-    rows = [(f"written/{row['catalog']}", row) for row in read_rows(WRITTEN / "requests.jsonl")]
+    rows = [(f"{kind}/{row['catalog']}", row) for kind, file in REQUESTS.items() for row in read_rows(WRITTEN / file)]
     for name in PUBLIC_SETS:
         for row in read_rows(data / "train" / name / "queries.jsonl.gz"):
             asked = [message["content"] for message in row["messages"] if message["role"] == "user"]

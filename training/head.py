@@ -53,8 +53,12 @@ def labelled_rows(data: Path, sources: dict[str, list[Example]], rng: random.Ran
     tasks = sorted({row for row in tasks if len(row[0]) < 90})
     clinc = public("clinc150")
     chitchat = [(text, IDLE + THANKS + ASSENT) for text, _ in public("ms-chitchat") if "joke" not in text]
-    rows = written * 2 + [row for row in clinc if row[1] != TASK] * 2 + some(chitchat, 2500)
-    rows += some([row for row in clinc if row[1] == TASK], 6000) + some(tasks, 12000)
+    rows = written * 3 + [row for row in clinc if row[1] != TASK] * 2 + some(chitchat, 2500)
+    rows += some([row for row in clinc if row[1] == TASK], 5000) + some(tasks, 7000)
+    rows += some([row for row in tasks if len(row[0]) < 32], 9000)  # terse requests are the ones mistaken for chat
+    chats = {text.lower() for text, label in rows if label != TASK}
+    phrases = [(row[lang], TASK + DETAIL) for row in read_rows(WRITTEN / "glossary.jsonl") for lang in ("vi", "en")]
+    rows += some([row for row in phrases if row[0].lower() not in chats], 3000)
     rows += some([row for row in public("massive") if "joke" in row[0] or row[1] != TASK], 400)
 
     # A pleasantry next to a request, or next to a go-ahead, changes nothing.
@@ -63,7 +67,7 @@ def labelled_rows(data: Path, sources: dict[str, list[Example]], rng: random.Ran
     brief = [row for row in rows if row[1] == TASK and len(row[0]) < 45]
     replies = [row for row in written + clinc if row[1] in (ASSENT, DETAIL + ASSENT)]
     idle = [row for row in pleasantries if row[1] == IDLE]
-    for firsts, seconds, count in ((brief, pleasantries, 2500), (replies, thanks, 500), (idle, pleasantries, 800)):
+    for firsts, seconds, count in ((brief, pleasantries, 4000), (replies, thanks, 500), (idle, pleasantries, 800)):
         for _ in range(count):
             (text, label), (extra, _) = rng.choice(firsts), rng.choice(seconds)
             rows.append((rng.choice([", ", " ", ". "]).join(rng.sample([text, extra], 2)), label))
@@ -87,19 +91,26 @@ class Head(nn.Module):
         return [self.output(hidden.relu()) for hidden in (words + meaning, words + self.no_vector, meaning)]
 
 
+def intent_loss(logits: Tensor, rows: list[Row]) -> Tensor:
+    allowed = logits.new_tensor([[intent in label for intent in Intent._fields] for _, label in rows])
+    return -logits.log_softmax(-1).masked_fill(allowed == 0, -torch.inf).logsumexp(-1).mean()
+
+
+def as_embedded(text: str) -> str:
+    return " ".join(split_clauses(restore_diacritics(tidy(text)), terse=True))
+
+
 def fit_head(rows: list[Row], vectors: Tensor, target: Path) -> None:
     centre, spread = vectors.mean(0), (vectors - vectors.mean(0)).std() * 4
     found = [torch.tensor(features(tidy(text))) for text, _ in rows]
-    allowed = torch.tensor([[intent in label for intent in Intent._fields] for _, label in rows])
     head = Head(vectors.shape[1])
     optimiser = torch.optim.AdamW(head.parameters(), weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, EPOCHS * (len(rows) // 256 + 1))
     for _ in range(EPOCHS):
         for batch in torch.randperm(len(rows)).split(256):
             views = head([found[row] for row in batch], (vectors[batch] - centre) / spread)
-            chances = torch.stack(views).log_softmax(-1).masked_fill(~allowed[batch], -torch.inf)
             optimiser.zero_grad()
-            (-chances.logsumexp(-1).mean()).backward()
+            intent_loss(torch.stack(views), [rows[row] for row in batch]).backward()
             optimiser.step()
             schedule.step()
     weights = {
@@ -113,10 +124,9 @@ def fit_head(rows: list[Row], vectors: Tensor, target: Path) -> None:
     np.savez(target, **{name: weight.detach().numpy() for name, weight in weights.items()})
 
 
-def train_head(data: Path, sources: dict[str, list[Example]], encoder: Encoder, target: Path, *, seed: int) -> None:
+def train_head(rows: list[Row], encoder: Encoder, target: Path, *, seed: int) -> None:
     torch.manual_seed(seed)
-    rows = labelled_rows(data, sources, random.Random(seed))
-    texts = [" ".join(split_clauses(restore_diacritics(tidy(text)), terse=True)) for text, _ in rows]
+    texts = [as_embedded(text) for text, _ in rows]
     distinct = list(dict.fromkeys(texts))
     vectors = dict(zip(distinct, encoder.embed_documents(distinct), strict=True))
     fit_head(rows, torch.tensor(np.array([vectors[text] for text in texts])), target)

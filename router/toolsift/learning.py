@@ -17,7 +17,7 @@ _REFRESH_SECONDS = 1.0
 
 # A child process must not inherit a database transaction that is half done.
 _refreshers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
-at_fork(before=lambda: [thread.join() for thread in list(_refreshers)])
+at_fork(before=lambda: list(map(threading.Thread.join, list(_refreshers))))
 
 
 class Lessons:

@@ -27,4 +27,11 @@ class Lock:
 
 
 _locks: weakref.WeakSet[Lock] = weakref.WeakSet()
-at_fork(after_in_child=lambda: [lock.renew() for lock in _locks])
+
+
+def _renew_all() -> None:
+    for lock in _locks:
+        lock.renew()
+
+
+at_fork(after_in_child=_renew_all)

@@ -15,12 +15,13 @@ from toolsift_indexes import Shortlist, Sum, Vectors, unit
 Rows = npt.NDArray[np.intp]
 
 WHOLE = 0.5
-CLAUSE = 0.33
-KEYWORDS = 3.9
-GROUP = 0.45
-LOOKUP = 4.4
+CLAUSE = 0.2
+KEYWORDS = 4.0
+GROUP = 0.6
+LOOKUP = 5.5
+ALONE = 1.2
 TAUGHT = 2.4
-SHARED = 0.5
+SHARED = 0.55
 SHORTLIST = 600  # of a large catalog, the tools scored in full: this many by vector, and as many by keyword
 
 _TEMPERATURE = 0.04
@@ -40,6 +41,7 @@ class Scores(NamedTuple):
 
 
 SIGNALS = ("named in the text", "similar meaning", "shared words", "finds ids for its group")
+_NAMED, _MEANING, _WORDS, _FINDS = np.array([1, 2, 4, 8], np.uint8)
 
 
 def log_softmax(scores: npt.NDArray[Any]) -> Vectors:
@@ -57,46 +59,46 @@ class Ranker:
     def score(self, reading: Reading, permitted: Mask | None) -> Scores:
         catalog = self.catalog
         named = [catalog.lower_rows[name] for name in reading.names if name in catalog.lower_rows]
-        keywords = self._keywords(reading, permitted)
-        rows = self._candidates(reading, keywords, named, permitted)
-        keywords, groups = keywords[rows], catalog.groups[rows]
+        words = self._keywords(reading, permitted)
+        rows = self._candidates(reading, words, named, permitted)
+        some = slice(None) if len(rows) == len(catalog.names) else rows  # a slice copies nothing
+        words, groups = words[:, some], catalog.groups[some]
 
-        vectors = self._vectors if len(rows) == len(self._vectors) else self._vectors[rows]
-        cosines = np.vecdot(reading.vectors[:, None], vectors)  # unlike @, it wakes no threads
+        cosines = np.vecdot(reading.vectors[:, None], self._vectors[some])  # unlike @, it wakes no threads
+        cosines -= cosines.sum(axis=1, keepdims=True) / len(rows)
         if not self._tuned:
             cosines *= _TUNED_SPREAD / (cosines.std(axis=1, keepdims=True) + 1e-6)
         dense = log_softmax(cosines / _TEMPERATURE)
-        meaning = WHOLE * dense[0] + CLAUSE * (dense[1:].max(axis=0) if len(dense) > 1 else dense[0])
-        direct = meaning + KEYWORDS * keywords
+        clauses = dense[1:] if len(dense) > 1 else dense
+        shared = words.max(axis=0)
+        total = WHOLE * dense[0] + CLAUSE * clauses.max(axis=0) + KEYWORDS * shared
 
-        chances = np.exp(log_softmax(direct))
-        group = np.bincount(groups, chances)[groups] / catalog.group_sizes[rows]
-        lookup = np.bincount(groups, chances * catalog.needs_id[rows])[groups] * catalog.finds_ids[rows]
-        total = log_softmax((direct + GROUP * np.log(group + 0.001) + LOOKUP * lookup).astype(np.float32))
+        chances = np.exp(log_softmax(total))
+        group = np.bincount(groups, chances)[groups] / catalog.group_sizes[some]
+        lookup = np.bincount(groups, chances * catalog.needs_id[some])[groups] * catalog.finds_ids[some]
+        total += GROUP * np.log(group + 0.001) + LOOKUP * lookup
+        total = log_softmax(total)
+        if len(words) > 1:  # each clause has a say of its own, however many tools fit another
+            total = np.maximum(total, log_softmax(clauses + KEYWORDS * words).max(axis=0) - ALONE * len(words))
 
-        is_named = np.isin(rows, named) if named else np.zeros(len(rows), np.bool_)
-        total[is_named] = 0
-        signals = [is_named, meaning >= meaning.mean(), keywords > 0.15, lookup > 0.1]
-        return Scores(
-            rows,
-            total,
-            np.packbits(signals, axis=0, bitorder="little")[0],
-            float((cosines.max(axis=1) - cosines.mean(axis=1)).max()),
-        )
+        signals = (cosines.max(axis=0) > 0.05) * _MEANING | (shared > 0.15) * _WORDS | (lookup > 0.1) * _FINDS
+        if named:
+            is_named = np.isin(rows, named)
+            total[is_named], signals[is_named] = 0, signals[is_named] | _NAMED
+        return Scores(rows, total, signals, float(cosines.max()))
 
     def _keywords(self, reading: Reading, permitted: Mask | None) -> Vectors:
-        """From 0 to 1, by each tool's best clause: one wordy part of a request does not drown the next."""
-        best = np.zeros(len(self._vectors), np.float32)
-        for terms in reading.terms:
-            scores = self.catalog.keywords.scores(terms)
-            if permitted is not None:
-                scores *= permitted
-            np.maximum(best, scores / (scores.max() + _KEYWORD_HALF), out=best)
-        return best
+        """For each clause, from 0 to 1: one wordy part of a request does not drown the next."""
+        scores = self.catalog.keywords.scores(reading.terms)
+        if permitted is not None:
+            scores *= permitted
+        scores /= scores.max(axis=1, keepdims=True) + _KEYWORD_HALF
+        return scores
 
-    def _candidates(self, reading: Reading, keywords: Vectors, named: list[int], permitted: Mask | None) -> Rows:
-        if len(keywords) <= 3 * SHORTLIST:
-            return np.arange(len(keywords)) if permitted is None else np.flatnonzero(permitted)
+    def _candidates(self, reading: Reading, words: Vectors, named: list[int], permitted: Mask | None) -> Rows:
+        if len(self._vectors) <= 3 * SHORTLIST:
+            return np.arange(len(self._vectors)) if permitted is None else np.flatnonzero(permitted)
+        keywords = words.max(axis=0)
         chosen = np.zeros(len(keywords), np.bool_)
         chosen[named] = True
         allowed = np.ones_like(chosen) if permitted is None else permitted
@@ -125,6 +127,6 @@ def _taught_vectors(catalog: Snapshot, learned: dict[str, Sum]) -> Vectors:
     totals, terms = (np.array(column, np.float32) for column in zip(*taught.values(), strict=True))
     # Requests resemble each other more than they resemble descriptions. Without taking out part of
     # what all texts share, taught tools would outrank the others on every request.
-    distinctive = totals - terms[:, None] * SHARED * vectors.mean(axis=0)
-    vectors[rows] = unit(vectors[rows] + TAUGHT * distinctive / (terms[:, None] + 2))
+    distinctive = totals - (terms[:, None] - 0.3) * SHARED * vectors.mean(axis=0)
+    vectors[rows] = unit(vectors[rows] + TAUGHT * distinctive / (terms[:, None] + 1))
     return vectors

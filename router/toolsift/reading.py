@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-import numpy as np
-
 from toolsift.encoders.protocol import Encoder
 from toolsift.keywords import Terms
 from toolsift.smalltalk import Intent, read_intent
@@ -15,7 +13,8 @@ from toolsift_indexes import Vectors
 
 # A plain word, such as "search", counts as a tool's name only where it is marked as one.
 _NAME = re.compile(
-    r"\b(?:\w+(?:[.\-]\w+)+|(?=\w*?(?:_|[a-z][A-Z0-9]))\w+|(?<=`)\w+(?=`)|(?<=tool )\w+|(?<=công cụ )\w+|\w+(?=\(| tool\b))"
+    r"\b(?:\w+(?:[.\-]\w+)+|(?=\w*?(?:_|[a-z][A-Z0-9]))\w+"
+    r"|(?<=`)\w+(?=`)|(?<=tool )\w+|(?<=công cụ )\w+|\w+(?=\(| tool\b))"
 )
 
 
@@ -36,7 +35,7 @@ def read(text: str, encoder: Encoder) -> Reading:
     vectors = encoder.embed_query(clauses)
     return Reading(
         vectors=vectors,
-        terms=[np.unique(terms(clause)) for clause in clauses],
+        terms=[terms(clause) for clause in clauses],
         names=frozenset(map(str.lower, _NAME.findall(text))),
         intent=read_intent(text, vectors[0] if encoder.tuned else None),
     )

@@ -51,9 +51,10 @@ class Selector:
         if not self._turns:
             return False
         end = self._turns[-1]
-        if end and not self._messages[end].text.strip():
-            return False
-        return is_small_talk(self._recent.read(self._messages[end].text).intent, self._replies_before(end))
+        text = self._messages[end].text
+        if not text.strip():
+            return end == 0
+        return is_small_talk(self._recent.read(text).intent, self._replies_before(end), lambda: self._scores(text).peak)
 
     def search(self, text: str, count: int) -> list[Hit]:
         return list(self._best([Evidence(self._scores(text))], count, math.inf).values())

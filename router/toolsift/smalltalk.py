@@ -1,8 +1,9 @@
 """Tells small talk from a task: a small trained head reads the message, and the context decides."""
 
+import math
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -18,7 +19,10 @@ HEAD = Path(__file__).parent / "data" / "smalltalk.npz"
 BUCKETS = 16384
 
 _LONGEST = 200  # characters: a longer message is a task
-_SURE = 0.8
+_PLAINLY_A_TASK = 0.995  # by its vector alone, which spares reading its words
+LEAST = 0.5
+PEAK = 0.2
+SLOPE = 40.0
 _TOKEN = re.compile(r"\w{1,30}|[^\w\s.,!']")
 _QUESTION = re.compile(
     r"[?？]|\b(?:confirm|verify|let me know|shall i|would you like|xác nhận|(?:không|chứ|chưa)(?: ạ)?\W*$)",
@@ -69,9 +73,16 @@ def read_intent(text: str, vector: Vectors | None) -> Intent:
         return Intent(task=1.0)
     if not text.strip():
         return Intent(idle=1.0)
-    head, found = _head(), features(text)
-    hidden = head["words"][found].sum(axis=0) / len(found) ** 0.5
-    hidden += head["no_vector"] if vector is None else head["vector"] @ vector + head["vector_bias"]
+    head = _head()
+    meaning = head["no_vector"] if vector is None else head["vector"] @ vector + head["vector_bias"]
+    if vector is not None and (intent := _classify(meaning)).task > _PLAINLY_A_TASK:
+        return intent
+    found = features(text)
+    return _classify(meaning + head["words"][found].sum(axis=0) / len(found) ** 0.5)
+
+
+def _classify(hidden: Vectors) -> Intent:
+    head = _head()
     logits = head["output"] @ np.maximum(hidden, 0) + head["output_bias"]
     odds = np.exp(logits - logits.max())
     return Intent(*(odds / odds.sum()).tolist())
@@ -83,7 +94,8 @@ def awaits_answer(replies: Sequence[Message]) -> bool:
     return bool(_QUESTION.search(ending)) and not _OFFER_OF_MORE.search(ending)
 
 
-def is_small_talk(intent: Intent, replies: Sequence[Message]) -> bool:
+def is_small_talk(intent: Intent, replies: Sequence[Message], peak: Callable[[], float]) -> bool:
     """`replies` are the assistant's messages just before the user's. To a question, "thanks" means yes."""
     chance = intent.idle + (0 if awaits_answer(replies) else intent.thanks) + (0 if replies else intent.assent)
-    return chance > _SURE
+    # The more plainly some tool fits the message, the surer the head must be.
+    return chance > LEAST and chance > 1 / (1 + math.exp(SLOPE * (PEAK - peak())))

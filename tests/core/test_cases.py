@@ -3,8 +3,8 @@
 import unicodedata
 
 import pytest
-from spies import SpyEmbeddings
 
+from spies import SpyEmbeddings
 from toolsift import ToolRouter
 from toolsift.catalog import parse_tool
 from toolsift.catalog.wording import purpose

@@ -1,8 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from spies import SpyEmbeddings
 
+from spies import SpyEmbeddings
 from toolsift import ToolRouter, ranking
 from toolsift.errors import CatalogError, SelectionError
 

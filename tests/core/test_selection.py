@@ -64,13 +64,13 @@ def test_none_binds_nothing(router):
 
 
 def test_mistakes_name_the_culprit(router, catalog):
-    with pytest.raises(SelectionError, match="send_email, get_weather.*max_tools is 1"):
+    with pytest.raises(SelectionError, match=r"send_email, get_weather.*max_tools is 1"):
         ToolRouter(catalog, max_tools=1, always_include=["send_email", "get_weather"])
     with pytest.raises(SelectionError, match="'nope'"):
         ToolRouter(catalog, always_include="nope")
     with pytest.raises(SelectionError, match="max_tools"):
         ToolRouter(catalog, max_tools=0)
-    with pytest.raises(SelectionError, match="'send_mail'.*Did you mean 'send_email'"):
+    with pytest.raises(SelectionError, match=r"'send_mail'.*Did you mean 'send_email'"):
         router.select(WEATHER, tool_choice="send_mail")
     with pytest.raises(SelectionError, match="tool_choice=3"):
         router.select(WEATHER, tool_choice=3)

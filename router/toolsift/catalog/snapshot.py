@@ -1,11 +1,10 @@
 """A catalog as it stood at one moment, indexed. Threads share it freely, since it never changes."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,12 +18,11 @@ from toolsift_indexes import Sum, Vectors
 
 _FIELD_WEIGHTS = (1.0, 1.0, 1.3)  # the name, the name with the description, and the parameters
 _FEW_LOOKUPS = 15
-_LOOKUP = re.compile(r"\b(?:search|find|list|lookup|query|autocomplete|tim|tra cuu)\b")
-_REFERENCE = re.compile(r"(?:ids?|code|key|symbol)$", re.IGNORECASE)
+_LOOKUPS = frozenset(memoryview(terms("search find list lookup query autocomplete tìm tra")).cast("I"))
+_IDS = ("id", "ids", "code", "key", "symbol")
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     """What the index holds of one tool."""
 
     spec: ToolSpec
@@ -71,12 +69,13 @@ def make_entries(
     vectors = iter(store.vectors([text for tool in texts for text in tool], progress))
     entries = []
     for spec, text, embedded in zip(specs, purposes, texts, strict=True):
-        vector, *examples = (next(vectors) for _ in embedded)
+        vector, *examples = islice(vectors, len(embedded))
         total = Sum(np.sum(examples, axis=0), len(examples)) if examples else None
-        fields = (spec.name, " ".join([spec.name, text, spec.group or "", *spec.examples]), details(spec))
-        needs_id = any(map(_REFERENCE.search, spec.parameters.get("required") or ()))
-        finds_ids = not needs_id and bool(_LOOKUP.search(split_name(spec.name)))
-        entries.append(Entry(spec, embedded, vector, total, tuple(terms(tidy(f)) for f in fields), needs_id, finds_ids))
+        name = terms(tidy(spec.name))
+        fields = (name, name + terms(tidy(" ".join([text, spec.group or "", *spec.examples]))), terms(details(spec)))
+        needs_id = any(required.lower().endswith(_IDS) for required in spec.parameters.get("required") or ())
+        finds_ids = not needs_id and not _LOOKUPS.isdisjoint(memoryview(name).cast("I"))
+        entries.append(Entry(spec, embedded, vector, total, fields, needs_id, finds_ids))
     return entries
 
 

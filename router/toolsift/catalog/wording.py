@@ -14,8 +14,10 @@ _EXCLUSION = re.compile(
             | (?<!if\ )not\ (?:intended\ |meant\ |suitable\ )?for\b
             | when\ not\ to\ use\b
             | (?:kh[oô]ng|[dđ][uừ]ng)\ (?:n[eê]n\ |[dđ][uư][oợ]c\ )?
-              (?:d[uù]ng|s[uử]\ d[uụ]ng|d[aà]nh|[aá]p\ d[uụ]ng)\ ?(?:cho|khi|[dđ][eể]|n[eế]u|v[oớ]i|tool|c[oô]ng\ c[uụ]|:) )
-        .*? (?: [.!?。](?=\s|$) | \n(?!\s*[-*•]) | (?=[;,]\ (?:use\ (?:it\ |this\ )?(?:when|for|to)|dùng\ khi)) | $ )""",
+              (?:d[uù]ng|s[uử]\ d[uụ]ng|d[aà]nh|[aá]p\ d[uụ]ng)
+              \ ?(?:cho|khi|[dđ][eể]|n[eế]u|v[oớ]i|tool|c[oô]ng\ c[uụ]|:) )
+        .*? (?: [.!?。](?=\s|$) | \n(?!\s*[-*•]) | $
+            | (?=[;,]\ (?:use\ (?:it\ |this\ )?(?:when|for|to)|dùng\ khi)) )""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 _NEGATION = re.compile(r"not|n['’]t|never|kh[oô]ng|[dđ][uừ]ng")

@@ -3,15 +3,12 @@
 import json
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
-from rich import box
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-from rich.table import Table
-from rich.text import Text
 
-from toolsift.evaluation import EvalSet, Report, ToolsiftRetriever, evaluate, load_sets, render_html, tables
+if TYPE_CHECKING:
+    from toolsift.evaluation import EvalSet, Report
 
 
 def _check_share(_context: click.Context, _option: click.Parameter, share: float | None) -> float | None:
@@ -51,6 +48,8 @@ def command(
 
     Turns have the columns or keys `query` and `tools`; empty `tools` marks small talk.
     """
+    from toolsift.evaluation import load_sets, render_html
+
     # `--html tools.json turns.csv`, with the report's name forgotten, must not overwrite the catalog.
     if html and (html.suffix.lower() not in (".html", ".htm") or not html.parent.is_dir()):
         raise click.BadParameter("name an .html file in a folder that exists.", param_hint="--html")
@@ -70,7 +69,12 @@ def command(
         raise click.ClickException(f"Recall at {max_tools} is {report.recall:.4f}, below {min_recall}.")
 
 
-def _evaluate(sets: list[EvalSet], model: str | None, max_tools: int) -> Report:
+def _evaluate(sets: "list[EvalSet]", model: str | None, max_tools: int) -> "Report":
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from toolsift.evaluation import ToolsiftRetriever, evaluate
+
     console = Console(stderr=True)
     turns = sum(len(each.turns) for each in sets)
     console.print(f"Indexing tools and routing {turns:,} turns...", highlight=False)
@@ -81,7 +85,14 @@ def _evaluate(sets: list[EvalSet], model: str | None, max_tools: int) -> Report:
         return evaluate(sets, retriever, max_tools=max_tools, on_turn=partial(progress.advance, task))
 
 
-def _print(report: Report) -> None:
+def _print(report: "Report") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from toolsift.evaluation import tables
+
     # Told the terminal's real width, rich would cut figures short to fit it.
     console = Console(highlight=False, width=1000)
     facets = [table for each in report.sets for table in tables.facet_tables(report, each)]

@@ -13,9 +13,9 @@ from typing import Any, Literal, Self
 import numpy as np
 import onnxruntime
 from pydantic import BaseModel
-from tokenizers import Tokenizer
 
 from toolsift.encoders.layout import lay_out
+from toolsift.encoders.tokens import READERS
 from toolsift.errors import ModelError
 from toolsift_indexes import Vectors, unit
 
@@ -70,7 +70,7 @@ class CompiledEncoder:
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes | mmap.mmap]) -> None:
         self.manifest, self.files = manifest, files
         self.id, self.tuned = manifest.id, manifest.tuned
-        self._tokenizer = Tokenizer.from_buffer(files["tokenizer.json"][:])
+        [self._tokenizer] = (read(files[name][:]) for name, read in READERS.items() if name in files)
         self._words = np.frombuffer(files["words.int8"], np.int8).reshape(-1, manifest.width)
         self._scales = np.frombuffer(files["scales.f32"], "<f4").reshape(-1, 1)
         self._positions = np.frombuffer(files["positions.f32"], "<f4").reshape(1, -1, manifest.width)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-from tokenizers import Tokenizer
+
+from toolsift.encoders.tokens import Tokenizer
 
 
 class Layout(NamedTuple):
@@ -23,9 +24,9 @@ class Layout(NamedTuple):
 
 
 def lay_out(tokenizer: Tokenizer, clauses: Sequence[str], max_tokens: int) -> Layout:
-    start, end = tokenizer.encode("").ids
+    start, end, encode = tokenizer
     spaced = [clauses[0], *(f" {clause}" for clause in clauses[1:])]
-    parts = [tokenizer.encode(clause, add_special_tokens=False).ids for clause in spaced]
+    parts = [encode(clause) for clause in spaced]
     if sum(map(len, parts)) > max_tokens - 2:  # every clause gives way, so that the last is not lost
         parts = [part[: (max_tokens - 2) // len(parts)] for part in parts]
     text = [start, *(token for part in parts for token in part), end]

@@ -51,7 +51,7 @@ def _load(name: str, device: str) -> SentenceTransformer:
         raise ModelError(f"Cannot load or download the model {name!r}: {cause}") from error
 
 
-def _merge_adapter(transformer: torch.nn.Module) -> None:
+def _merge_adapter(transformer: Any) -> None:
     factors = load_file(ADAPTER)
     with torch.no_grad():
         for name, layer in transformer.named_modules():

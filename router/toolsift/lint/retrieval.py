@@ -12,15 +12,15 @@ from toolsift.catalog.wording import purpose
 from toolsift.lint.parameters import listed
 from toolsift.lint.words import JOB_OF, SYNONYMS, THINGS, USE_WHEN, VAGUE, VERBS, fold, words
 from toolsift.router import ToolRouter
-from toolsift.text.words import terms, tidy
+from toolsift.text.words import stems, tidy
 
 NEAR = 0.75
 NEIGHBOURS = 6
 BLOCK = 256
 EXAMPLE_RANK = 5
 
-_SAME_AS = {term: stems[0] for stems in map(terms, SYNONYMS) for term in stems}
-_EMPTY_TERMS = {*terms(" ".join([*VAGUE - THINGS, *JOB_OF, "tool old legacy details"]))}
+_SAME_AS = {term: stems[0] for stems in map(stems, SYNONYMS) for term in stems}
+_EMPTY_TERMS = {*stems(" ".join([*VAGUE - THINGS, *JOB_OF, "tool old legacy details"]))}
 # Finer than JOB_OF: a model tells these from plain reading or updating.
 _JOB_OF = JOB_OF | {"list": "list", "replace": "replace", "rename": "rename", "getter": "read", "info": "read"}
 _JOB_OF |= dict.fromkeys(("search", "searcher", "query"), "search")
@@ -89,7 +89,7 @@ def _jobs(name: list[str], opening: list[str]) -> set[str]:
 
 
 def _meanings(text: str) -> set[str]:
-    return {_SAME_AS.get(term, term) for term in terms(tidy(text)) if term not in _EMPTY_TERMS}
+    return {_SAME_AS.get(term, term) for term in stems(tidy(text)) if term not in _EMPTY_TERMS}
 
 
 def _confusable(first: _Wording, second: _Wording) -> bool:

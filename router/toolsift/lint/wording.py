@@ -7,7 +7,7 @@ from toolsift.catalog.names import PORTABLE, portable_name
 from toolsift.catalog.spec import ToolSpec
 from toolsift.catalog.wording import purpose
 from toolsift.lint.words import DO_NOT_USE, JOB_OF, THINGS, USE_WHEN, VAGUE, VERBS, fold, words
-from toolsift.text.words import terms
+from toolsift.text.words import stems
 
 MIN_WORDS = 5
 MIN_NEW_WORDS = 2
@@ -36,8 +36,8 @@ def check_description(spec: ToolSpec) -> Iterator[tuple[str, str]]:
     if PLACEHOLDER.fullmatch(description[:200]):
         yield "no-description", "there is no description"
         return
-    said = terms(text)  # in a script without spaces, these are the only words to count
-    if max(len(words(text)), len(said)) < MIN_WORDS or len(set(said) - set(terms(name)) - VAGUE) < MIN_NEW_WORDS:
+    said = stems(text)  # in a script without spaces, these are the only words to count
+    if max(len(words(text)), len(said)) < MIN_WORDS or len(set(said) - set(stems(name)) - VAGUE) < MIN_NEW_WORDS:
         yield "thin-description", f"{description.strip()[:80]!r} is too thin"
         return
     if not USE_WHEN.search(fold(purpose(spec))):

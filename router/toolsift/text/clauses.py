@@ -8,11 +8,18 @@ from toolsift.text.words import drop_filler
 _MAX_CLAUSES = 32
 _SHORTEST = 8  # characters: a shorter fragment stays with its neighbour
 _LEFT_WHOLE = 4  # words
+_ROOMY = 7  # words: a text with more than this, filler aside, can spare its padding too
+_PADDING = frozenset(
+    """in to on from into my our what what's how know looking interested trying hi hello hey thanks thank information
+    details possible able currently specifically particularly additionally regarding related assist assistance more
+    other all been let let's get so well way something anything""".split()  # noqa: SIM905
+)
 _MAX_CHARACTERS = 2000
 _PIECE = 200
 _SENTENCE = re.compile(rf"\S.{{0,{_PIECE}}}?(?:[.?!](?=\s)|[。？！]|$)|\S.{{0,{_PIECE}}}(?=\s)|\S{{1,{_PIECE}}}", re.M)
 _BREAK = re.compile(
-    r"(?<=[.?!;,])\s+|(?<=[。？！，、])|\n+|\s+(?=(?:and|then|also|plus|as well as|và|rồi|xong|sau đó|với lại|tiện|nhân tiện|그리고)\s)",
+    r"(?<=[.?!;,])\s+|(?<=[。？！，、])|\n+"
+    r"|\s+(?=(?:and|then|also|plus|as well as|và|rồi|xong|sau đó|với lại|tiện|nhân tiện|그리고)\s)",
     re.IGNORECASE,
 )
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
@@ -46,4 +53,6 @@ def split_clauses(text: str, *, terse: bool) -> list[str]:
             clauses[-1] = f"{clauses[-1]} {words}".strip()
         else:
             clauses.append(words)
+    if terse and sum(clause.count(" ") + 1 for clause in clauses) > _ROOMY:
+        return [" ".join([w for w in clause.split() if w.lower() not in _PADDING]) or clause for clause in clauses]
     return clauses if clauses[0] else [text]

@@ -5,8 +5,6 @@ import unicodedata
 import zlib
 from functools import lru_cache
 
-import numpy as np
-import numpy.typing as npt
 import Stemmer
 
 from toolsift.locks import Lock
@@ -21,7 +19,7 @@ FILLER = frozenset(
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Lao, kana, Han, Hangul
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
-_CHUNK = re.compile(r"\S{1,200}")  # bounded, because chunks are cached
+_CHUNK = re.compile(r"[^\s!-/:-@\[-`{-~]{1,64}")  # up to ASCII punctuation; bounded, because chunks are cached
 _IS_UNSPACED = re.compile(rf"[{_UNSPACED}]").match
 _CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _UNACCENTED = {
@@ -48,22 +46,32 @@ def split_name(name: str) -> str:
 
 def drop_filler(text: str) -> str:
     """The encoder's time goes by the token, and English filler is two tokens in five."""
-    words = (word.strip(",.?!:;\"'`*()") for word in text.replace("’", "'").split())
-    return " ".join([word for word in words if word and (word == "US" or word.lower() not in FILLER)])
+    return " ".join(filter(None, map(_unless_filler, text.replace("’", "'").split())))
+
+
+@lru_cache(maxsize=16384)
+def _unless_filler(chunk: str) -> str:
+    word = chunk.strip(",.?!:;\"'`*()")
+    return "" if word.lower() in FILLER and word != "US" else word
+
+
+def stems(text: str) -> list[str]:
+    """Without filler or diacritics. Scripts that have no spaces give pairs of characters."""
+    found = []
+    for word in split_name(text).split():
+        if _IS_UNSPACED(word):
+            found += [word[start : start + 2] for start in range(max(1, len(word) - 1))]
+        elif word not in FILLER:
+            with _stemmer_lock:
+                found.append(_stemmer.stemWord(strip_diacritics(word)))
+    return found
 
 
 @lru_cache(maxsize=65536)
 def _terms_of(chunk: str) -> bytes:
-    stems = []
-    for word in split_name(chunk).split():
-        if _IS_UNSPACED(word):
-            stems += [word[start : start + 2] for start in range(max(1, len(word) - 1))]
-        elif word not in FILLER:
-            with _stemmer_lock:
-                stems.append(_stemmer.stemWord(strip_diacritics(word)))
-    return b"".join(zlib.crc32(stem.encode()).to_bytes(4, "little") for stem in stems)
+    return b"".join([zlib.crc32(stem.encode()).to_bytes(4, "little") for stem in stems(chunk)])
 
 
-def terms(text: str) -> npt.NDArray[np.uint32]:
-    """Hashes of the stems, without diacritics. Scripts that have no spaces give pairs of characters."""
-    return np.frombuffer(b"".join(map(_terms_of, _CHUNK.findall(text))), "<u4")
+def terms(text: str) -> bytes:
+    """The stems as packed 32-bit hashes, which a large catalog can afford to keep."""
+    return b"".join(map(_terms_of, _CHUNK.findall(text)))
