@@ -35,7 +35,6 @@ ABLATIONS = {
     "lookups": [(ranking, "LOOKUP", 0)],
     "earlier messages": [(selector, "LOOKBACK", 0), (selector, "REPLAYED", 1)],
     "the assistant's replies": [(selector, "REPLY", 99)],
-    "past calls": [(selector, "CALLED", 99)],
     "binding fewer when sure": [(selector, "MARGIN", math.inf)],
     "keeping the last list": [(selector, "REPLAYED", 1)],
     "restoring diacritics": [(reading, "restore_diacritics", str)],
@@ -112,7 +111,7 @@ def ablation(data: Path) -> None:
 def diacritics(data: Path) -> None:
     def lose(name: str) -> list[object]:
         router, turns = ToolRouter(suite(data)[name].tools), tasks(suite(data)[name])
-        accented = [turn for turn in turns if strip_diacritics((text := turn.messages[-1]["content"])) != text]
+        accented = [turn for turn in turns if strip_diacritics(text := turn.messages[-1]["content"]) != text]
         plain = [
             replace(t, messages=json.loads(strip_diacritics(json.dumps(t.messages, ensure_ascii=False))))
             for t in accented

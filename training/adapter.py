@@ -134,8 +134,9 @@ def train_adapter(
     model = SentenceTransformer(BASE_MODEL, model_kwargs={"dtype": torch.float32}).eval()  # no dropout
     factors = attach_adapter(model[0].auto_model)
     shares, trained = SHARES, list(factors.values())
+    first_round = load_file(target) if chats else {}
     if chats:
-        for name, factor in load_file(target).items():
+        for name, factor in first_round.items():
             factors[name].data.copy_(factor)
         # Only so that the vectors tell intents apart: the head that ships is trained afterwards.
         probe = nn.Linear(model[0].auto_model.config.hidden_size, len(Intent._fields), device=model.device)
@@ -160,4 +161,7 @@ def train_adapter(
         schedule.step()
         if step % 10 == 0 or step == steps:
             print(f"step {step} of {steps}: loss {loss.item():.2f}", flush=True)
-            save_file({name: factor.detach().half().cpu() for name, factor in factors.items()}, target)
+    result = {name: factor.detach().half().cpu() for name, factor in factors.items()}
+    # The mean of the two rounds does better on unseen catalogs than either.
+    result |= {name: ((factor.float() + result[name]) / 2).half() for name, factor in first_round.items()}
+    save_file(result, target)

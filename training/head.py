@@ -15,8 +15,8 @@ from toolsift.text.clauses import split_clauses
 from toolsift.text.diacritics import restore_diacritics
 from toolsift.text.words import strip_diacritics, tidy
 
-WIDTH = 32
-EPOCHS = 12
+WIDTH = 48
+EPOCHS = 16
 # A row's label is the set of intents that it may have.
 TASK, IDLE, THANKS, ASSENT, DETAIL = ((intent,) for intent in Intent._fields)
 WRITTEN_LABELS = {"chat": IDLE, "closing": IDLE, "thanks": THANKS, "ack": ASSENT, "reply": DETAIL, "task": TASK}
@@ -85,9 +85,9 @@ class Head(nn.Module):
     def forward(self, found: list[Tensor], vectors: Tensor) -> list[Tensor]:
         """Logits from words and vector, from words alone, and from the vector alone, so that each is learned."""
         sizes = torch.tensor([len(row) for row in found])
-        weights = nn.functional.dropout(sizes.rsqrt().repeat_interleave(sizes), 0.4)
+        weights = nn.functional.dropout(sizes.rsqrt().repeat_interleave(sizes), 0.3)
         words = self.words(torch.cat(found), sizes.cumsum(0) - sizes, weights)
-        meaning = self.vector(nn.functional.dropout(vectors, 0.2))
+        meaning = self.vector(nn.functional.dropout(vectors, 0.3))
         return [self.output(hidden.relu()) for hidden in (words + meaning, words + self.no_vector, meaning)]
 
 

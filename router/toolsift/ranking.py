@@ -14,15 +14,18 @@ from toolsift_indexes import Shortlist, Sum, Vectors, unit
 
 Rows = npt.NDArray[np.intp]
 
-WHOLE = 0.5
-CLAUSE = 0.2
+# The weight of each signal.
+WHOLE = 0.42  # the meaning of the whole message
+CLAUSE = 0.2  # the meaning of the clause that fits the tool best
 KEYWORDS = 4.0
-GROUP = 0.6
-LOOKUP = 5.5
-ALONE = 1.2
-TAUGHT = 2.4
-SHARED = 0.55
-SHORTLIST = 600  # of a large catalog, the tools scored in full: this many by vector, and as many by keyword
+GROUP = 0.6  # how well the tool's siblings fit
+LOOKUP = 5.5  # the tool finds ids, and its likely siblings need one
+ALONE = 1.5  # what a clause's own choice loses, for each clause that there is
+
+TAUGHT = 2.4  # how far requests draw a tool's vector
+SHARED = 0.55  # how much of what all texts have in common is first taken out of them
+
+SHORTLIST = 600  # of a large catalog, about this many tools are scored for their vector, and as many for keywords
 
 _TEMPERATURE = 0.04
 _TUNED_SPREAD = 0.07  # of the default model's cosines, to which another model's are scaled
@@ -37,7 +40,7 @@ class Scores(NamedTuple):
     signals: npt.NDArray[np.uint8]
     """A bit for each of `SIGNALS` that spoke for the tool."""
     peak: float = 0.0
-    """How far the closest tool's cosine stands above the catalog's mean."""
+    """How far the closest tool's cosine stands above the mean; 1 if the message names a tool."""
 
 
 SIGNALS = ("named in the text", "similar meaning", "shared words", "finds ids for its group")
@@ -85,7 +88,7 @@ class Ranker:
         if named:
             is_named = np.isin(rows, named)
             total[is_named], signals[is_named] = 0, signals[is_named] | _NAMED
-        return Scores(rows, total, signals, float(cosines.max()))
+        return Scores(rows, total, signals, 1.0 if named else float(cosines.max()))
 
     def _keywords(self, reading: Reading, permitted: Mask | None) -> Vectors:
         """For each clause, from 0 to 1: one wordy part of a request does not drown the next."""
@@ -98,21 +101,22 @@ class Ranker:
     def _candidates(self, reading: Reading, words: Vectors, named: list[int], permitted: Mask | None) -> Rows:
         if len(self._vectors) <= 3 * SHORTLIST:
             return np.arange(len(self._vectors)) if permitted is None else np.flatnonzero(permitted)
-        keywords = words.max(axis=0)
-        chosen = np.zeros(len(keywords), np.bool_)
+        whole, *clauses = (self._shortlist.distances(vector) for vector in reading.vectors[:4])
+        wordless = 1000 - (words.max(axis=0) * 1000).astype(np.uint16)
+        chosen = wordless < _cut(wordless, SHORTLIST, permitted)  # not <=: most tools tie, at no shared word
+        for distances, size in [(whole, SHORTLIST), *((clause, SHORTLIST // 4) for clause in clauses)]:
+            chosen |= distances <= _cut(distances, size, permitted)
         chosen[named] = True
-        allowed = np.ones_like(chosen) if permitted is None else permitted
-        distances = self._shortlist.distances(reading.vectors[0])
-        for ranks in (distances, 1000 - (keywords * 1000).astype(np.uint16)):
-            # Ranks are small whole numbers, so counting finds the cut sooner than sorting would.
-            counts = np.bincount(ranks if permitted is None else ranks[permitted], minlength=1)
-            cut = counts.cumsum().searchsorted(SHORTLIST)
-            chosen |= ranks <= cut if ranks is distances else ranks < cut
-        return np.flatnonzero(chosen & allowed)
+        return np.flatnonzero(chosen if permitted is None else chosen & permitted)
 
     @cached_property
     def _shortlist(self) -> Shortlist:
         return Shortlist(self._vectors)
+
+
+def _cut(ranks: npt.NDArray[np.uint16], size: int, permitted: Mask | None) -> int:
+    """The rank that lets in `size` rows. Ranks are small whole numbers, so counting beats sorting."""
+    return int(np.bincount(ranks if permitted is None else ranks[permitted]).cumsum().searchsorted(size))
 
 
 def _taught_vectors(catalog: Snapshot, learned: dict[str, Sum]) -> Vectors:
@@ -127,6 +131,7 @@ def _taught_vectors(catalog: Snapshot, learned: dict[str, Sum]) -> Vectors:
     totals, terms = (np.array(column, np.float32) for column in zip(*taught.values(), strict=True))
     # Requests resemble each other more than they resemble descriptions. Without taking out part of
     # what all texts share, taught tools would outrank the others on every request.
+    # A first request loses less of it, since the mean of a few is diluted by noise already.
     distinctive = totals - (terms[:, None] - 0.3) * SHARED * vectors.mean(axis=0)
     vectors[rows] = unit(vectors[rows] + TAUGHT * distinctive / (terms[:, None] + 1))
     return vectors

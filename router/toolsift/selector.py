@@ -21,17 +21,16 @@ LOOKBACK = 16  # messages
 REPLAYED = 12  # turns: a list starts afresh this often, which bounds the work for a conversation never seen
 
 # What a message's scores lose, as logarithms of chances.
-FADE = 1.6  # for each request made since
+FADE = 1.4  # for each request made since
 VAGUE = 3.5  # for asking nothing by itself
-REPLY = 0.5  # for being the assistant's
-CALLED = 2.5  # for being a past call
-MARGIN = 9.0  # a tool this far behind the best is not worth its tokens
+REPLY = 1.0  # for being the assistant's
+MARGIN = 8.0  # a tool this far behind the best is not worth its tokens
 
-# The last turn's list stays unless it lacks a tool this likely. An answer to a question seldom changes the subject.
+# The last turn's list stays unless it lacks the best tool, or one this likely. An answer seldom changes the subject.
 NEWCOMER = 0.035
-NEWCOMER_IN_AN_ANSWER = 0.12
+NEWCOMER_IN_AN_ANSWER = 0.16
 
-CLEAR = 0.18  # the peak of a message that plainly points at a tool
+CLEAR = 0.22  # the peak of a message that plainly points at a tool
 _REPLY_CHARACTERS = 200
 
 
@@ -54,7 +53,9 @@ class Selector:
         text = self._messages[end].text
         if not text.strip():
             return end == 0
-        return is_small_talk(self._recent.read(text).intent, self._replies_before(end), lambda: self._scores(text).peak)
+        reading = self._recent.read(text)
+        names_a_tool = not self._ranker.catalog.lower_rows.keys().isdisjoint(reading.names)
+        return not names_a_tool and is_small_talk(reading.intent, self._replies_before(end))
 
     def search(self, text: str, count: int) -> list[Hit]:
         return list(self._best([Evidence(self._scores(text))], count, math.inf).values())
@@ -72,7 +73,7 @@ class Selector:
         hits: dict[int, Hit] = {}
         history, start = "", max(0, turns[0] - LOOKBACK) if turns else 0
         for end in turns:
-            added = (f"{role}{calls}{len(text)}:{text}" for role, text, calls in self._messages[start : end + 1])
+            added = (f"{role}{len(text)}:{text}" for role, text, _ in self._messages[start : end + 1])
             history, start = digest(history + "".join(added)), end + 1
             hits = self._recent.lists.get((self._scope, cap, history), partial(self._next_list, hits, end, cap))
         return hits
@@ -80,7 +81,8 @@ class Selector:
     def _next_list(self, previous: dict[int, Hit], end: int, cap: int) -> dict[int, Hit]:
         fresh = self._best(self._evidence(end), cap, MARGIN)
         likely = NEWCOMER_IN_AN_ANSWER if awaits_answer(self._replies_before(end)) else NEWCOMER
-        if not previous or any(hit.score > likely for row, hit in fresh.items() if row not in previous):
+        needed = {row for place, (row, hit) in enumerate(fresh.items()) if place == 0 or hit.score > likely}
+        if not needed <= previous.keys():
             return fresh
         still = {row: hit for row, hit in fresh.items() if row in previous}
         kept = {row: Hit(hit.name, 0.0, "kept from the last turn") for row, hit in previous.items() if row not in fresh}
@@ -89,9 +91,7 @@ class Selector:
     def _evidence(self, end: int) -> list[Evidence]:
         evidence: list[Evidence] = []
         age = substance = 0.0
-        for role, text, calls in reversed(self._messages[max(0, end - LOOKBACK) : end + 1]):
-            if called := self._called(calls):
-                evidence.append(Evidence(called, age + CALLED, "called earlier"))
+        for role, text, _ in reversed(self._messages[max(0, end - LOOKBACK) : end + 1]):
             if role == "user" and text.strip():
                 substance = _substance(self._recent.read(text), self._scores(text))
                 note = "earlier message" if evidence else ""
@@ -106,11 +106,6 @@ class Selector:
         while start and self._messages[start - 1].role == "assistant":
             start -= 1
         return self._messages[start:end]
-
-    def _called(self, names: Sequence[str]) -> Scores | None:
-        known = (self._ranker.catalog.rows.get(name) for name in names)
-        rows = [row for row in known if row is not None and (self._permitted is None or self._permitted[row])]
-        return Scores(np.array(rows), np.zeros(len(rows), np.float32), np.zeros(len(rows), np.uint8)) if rows else None
 
     def _scores(self, text: str) -> Scores:
         key = (self._scope, digest(text))
@@ -138,7 +133,7 @@ class Selector:
 
 def _substance(reading: Reading, scores: Scores) -> float:
     """From 0 for a "yes" or a bare detail, to 1 for a request that stands on its own."""
-    return reading.intent.task * min(1, scores.peak / CLEAR)
+    return 1.0 if scores.peak >= 1 else reading.intent.task * min(1, scores.peak / CLEAR)
 
 
 @cache

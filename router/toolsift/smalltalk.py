@@ -1,9 +1,8 @@
 """Tells small talk from a task: a small trained head reads the message, and the context decides."""
 
-import math
 import re
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -20,9 +19,7 @@ BUCKETS = 16384
 
 _LONGEST = 200  # characters: a longer message is a task
 _PLAINLY_A_TASK = 0.995  # by its vector alone, which spares reading its words
-LEAST = 0.5
-PEAK = 0.2
-SLOPE = 40.0
+_SURE = 0.66
 _TOKEN = re.compile(r"\w{1,30}|[^\w\s.,!']")
 _QUESTION = re.compile(
     r"[?？]|\b(?:confirm|verify|let me know|shall i|would you like|xác nhận|(?:không|chứ|chưa)(?: ạ)?\W*$)",
@@ -94,8 +91,7 @@ def awaits_answer(replies: Sequence[Message]) -> bool:
     return bool(_QUESTION.search(ending)) and not _OFFER_OF_MORE.search(ending)
 
 
-def is_small_talk(intent: Intent, replies: Sequence[Message], peak: Callable[[], float]) -> bool:
+def is_small_talk(intent: Intent, replies: Sequence[Message]) -> bool:
     """`replies` are the assistant's messages just before the user's. To a question, "thanks" means yes."""
     chance = intent.idle + (0 if awaits_answer(replies) else intent.thanks) + (0 if replies else intent.assent)
-    # The more plainly some tool fits the message, the surer the head must be.
-    return chance > LEAST and chance > 1 / (1 + math.exp(SLOPE * (PEAK - peak())))
+    return chance > _SURE

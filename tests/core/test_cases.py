@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 
 from spies import SpyEmbeddings
-from toolsift import ToolRouter
+from toolsift import ToolRouter, ranking
 from toolsift.catalog import parse_tool
 from toolsift.catalog.wording import purpose
 from toolsift.text.diacritics import restore_diacritics
@@ -135,6 +135,16 @@ def test_a_named_tool_is_bound_and_names_match_whole(catalog):
     assert set(best(router, "Check the weather in Hue today with zq_77", 2)) == {"zq_77", "get_weather"}
 
 
+def test_a_tool_named_in_an_answer_is_bound(catalog):
+    router = ToolRouter([*catalog, {"name": "zq_7"}])
+    assert "zq_7" in router.select(chat("Email Lan the report", "Shall I send it?", "thanks, zq_7")).names
+
+
+@pytest.mark.parametrize("text", ["wait, is it raining in Hue?", "weather?", "à trời Huế sao rồi"])
+def test_a_short_change_of_subject_in_place_of_an_answer(router, text):
+    assert "get_weather" in router.select(chat("Email Lan the March report", "Shall I send it now?", text)).names
+
+
 def test_a_shared_prefix_counts_for_little(catalog):
     router = ToolRouter([tool | {"name": f"acme_cloud_{tool['name']}"} for tool in catalog])
     assert "acme_cloud_get_weather" in best(router, "acme cloud, is it hot outside?")
@@ -166,9 +176,10 @@ def test_only_unaccented_vietnamese_is_respelled():
         assert restore_diacritics(text) == text
 
 
-def test_keywords_with_nothing_to_say_leave_the_order_alone(router):
-    hits = router.search("Regenschirm mitnehmen", 5)
-    assert {hit.reason for hit in hits} == {"similar meaning"}
+def test_keywords_with_nothing_to_say_leave_the_order_alone(router, catalog, monkeypatch):
+    hits = router.search("Wird es morgen regnen", 5)
+    monkeypatch.setattr(ranking, "KEYWORDS", 0)
+    assert ToolRouter(catalog).search("Wird es morgen regnen", 5) == hits
     assert hits[0].name in ("get_weather", "get_forecast")
 
 

@@ -30,6 +30,14 @@ def test_a_restart_embeds_nothing_and_a_change_embeds_one(spy, catalog):
     assert len(router.specs) == 19
 
 
+def test_sync_sees_a_schema_edited_in_place():
+    tool = {"name": "t1", "parameters": {"properties": {"violin": {}}}}
+    router = ToolRouter([tool])
+    tool["parameters"]["properties"] = {"carrot": {}}
+    router.sync([tool])
+    assert "words" in router.search("carrot")[0].reason
+
+
 def test_a_failed_change_loses_nothing(catalog):
     router = ToolRouter(catalog, always_include=["send_email"])
     with pytest.raises(CatalogError, match="get_weather"):

@@ -1,6 +1,7 @@
 """One tool, in any of the shapes that people hold it in, as a validated `ToolSpec`."""
 
 import reprlib
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -24,6 +25,8 @@ class ToolSpec:
     examples: tuple[str, ...]
     tokens: int
     """An estimate of what the definition adds to a prompt."""
+    checksum: int
+    """`parameters` is the caller's own dict. This tells when it has been edited in place."""
 
 
 class _Schema(BaseModel):
@@ -66,20 +69,21 @@ def parse_tool(tool: Any) -> ToolSpec:
     parameters = next((fields[key] for key in _SCHEMA_KEYS if key in fields), None) or {}
     description = definition.description or ""
     try:
-        size = len(orjson.dumps([definition.name, description, parameters], str, orjson.OPT_NON_STR_KEYS))
+        content = orjson.dumps([definition.name, description, parameters], str, orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError as error:
         if "Recursion" in str(error):
             raise CatalogError(
                 f"Tool {definition.name!r}: its schema contains itself or nests more than 250 levels deep"
             ) from None
-        size = len(repr((description, parameters)))  # valid JSON that orjson refuses, such as a 65-bit maximum
+        content = ascii((description, parameters)).encode()  # valid JSON that orjson refuses, such as a 65-bit maximum
     return ToolSpec(
         name=definition.name,
         description=description,
         parameters=parameters,
         group=definition.group,
         examples=tuple(example for example in definition.examples or () if isinstance(example, str)),
-        tokens=size // BYTES_PER_TOKEN,
+        tokens=len(content) // BYTES_PER_TOKEN,
+        checksum=zlib.crc32(content),
     )
 
 

@@ -4,6 +4,7 @@ import re
 from itertools import islice
 
 from toolsift.catalog.spec import ToolSpec
+from toolsift.text.clauses import condense
 from toolsift.text.words import split_name, tidy
 
 _SUMMARY_WORDS = 60
@@ -31,7 +32,7 @@ def purpose(spec: ToolSpec) -> str:
 
 def summary(spec: ToolSpec, description: str | None = None) -> str:
     """`description` spares working out the purpose again."""
-    opening = " ".join((description or purpose(spec))[:_SUMMARY_CHARACTERS].split()[:_SUMMARY_WORDS])
+    opening = " ".join(condense(description or purpose(spec), 400)[:_SUMMARY_CHARACTERS].split()[:_SUMMARY_WORDS])
     parameters = " ".join(islice(spec.parameters.get("properties") or (), _SUMMARY_PARAMETERS))
     return f"{split_name(tidy(spec.name))}: {opening} {split_name(tidy(parameters))}".strip()
 

@@ -59,8 +59,11 @@ def _check(tools: list[Any], specs: list[ToolSpec], rules: set[str]) -> Iterator
         from toolsift.lint.retrieval import check_examples, check_look_alikes
         from toolsift.router import ToolRouter
 
-        router = ToolRouter(tools)
+        # Without the examples, which would find their own tool whatever its description says.
+        router = ToolRouter(
+            {key: getattr(s, key) for key in ("name", "description", "parameters", "group")} for s in specs
+        )
         if "look-alike" in rules:
             yield from check_look_alikes(router)
         if "example-not-retrieved" in rules:
-            yield from check_examples(router)
+            yield from check_examples(router, specs)

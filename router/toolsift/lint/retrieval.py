@@ -19,16 +19,16 @@ NEIGHBOURS = 6
 BLOCK = 256
 EXAMPLE_RANK = 5
 
-_SAME_AS = {term: stems[0] for stems in map(stems, SYNONYMS) for term in stems}
+_SAME_AS = {term: same[0] for same in map(stems, SYNONYMS) for term in same}
 _EMPTY_TERMS = {*stems(" ".join([*VAGUE - THINGS, *JOB_OF, "tool old legacy details"]))}
 # Finer than JOB_OF: a model tells these from plain reading or updating.
 _JOB_OF = JOB_OF | {"list": "list", "replace": "replace", "rename": "rename", "getter": "read", "info": "read"}
 _JOB_OF |= dict.fromkeys(("search", "searcher", "query"), "search")
 
 
-def check_examples(router: ToolRouter) -> Iterator[tuple[str, str, str]]:
+def check_examples(router: ToolRouter, specs: list[ToolSpec]) -> Iterator[tuple[str, str, str]]:
     rank = max(1, min(EXAMPLE_RANK, len(router.specs) // 2))
-    for spec in router.specs:
+    for spec in specs:
         for example in spec.examples:
             found = [hit.name for hit in router.search(example, rank)]
             if spec.name not in found:

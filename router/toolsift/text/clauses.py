@@ -25,8 +25,8 @@ _BREAK = re.compile(
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
 
 
-def condense(text: str) -> str:
-    """Of a long paste, the opening, the ending, and the sentences least like the rest: its likely request."""
+def condense(text: str, room: int = _MAX_CHARACTERS) -> str:
+    """Of a very long text, the opening, the ending, and the sentences least like the rest: its likely point."""
     if len(text) <= _MAX_CHARACTERS:
         return text
     sentences = list(dict.fromkeys(_SENTENCE.findall(text)))
@@ -34,8 +34,8 @@ def condense(text: str) -> str:
     counts = Counter(word for sentence in words for word in sentence)
     novelty = [sum(1 / counts[word] for word in sentence) / (len(sentence) + 4) for sentence in words]
     order = range(len(sentences))
-    kept, room = set(), _MAX_CHARACTERS
-    for index in [*order[:3], *order[-3:], *sorted(order, key=novelty.__getitem__, reverse=True)]:
+    kept = set()
+    for index in [*order[:2], *order[-2:], *sorted(order, key=novelty.__getitem__, reverse=True)]:
         if index not in kept and len(sentences[index]) <= room:
             kept.add(index)
             room -= len(sentences[index])
