@@ -14,7 +14,7 @@ from toolsift.reading import Reading
 from toolsift.recent import Recent
 from toolsift.rules import Mask
 from toolsift.selection import Hit
-from toolsift.smalltalk import awaits_answer, is_small_talk
+from toolsift.smalltalk import awaits_answer, small_talk_chance
 from toolsift_indexes import Vectors
 
 LOOKBACK = 16  # messages
@@ -23,14 +23,17 @@ REPLAYED = 12  # turns: a list starts afresh this often, which bounds the work f
 # What a message's scores lose, as logarithms of chances.
 FADE = 1.4  # for each request made since
 VAGUE = 3.5  # for asking nothing by itself
-REPLY = 1.0  # for being the assistant's
-MARGIN = 8.0  # a tool this far behind the best is not worth its tokens
+REPLY = 0.8  # for being the assistant's
+MARGIN = 9.0  # a tool this far behind the best is not worth its tokens
 
 # The last turn's list stays unless it lacks the best tool, or one this likely. An answer seldom changes the subject.
-NEWCOMER = 0.035
-NEWCOMER_IN_AN_ANSWER = 0.16
+NEWCOMER = 0.02
+NEWCOMER_IN_AN_ANSWER = 0.3
 
-CLEAR = 0.22  # the peak of a message that plainly points at a tool
+SMALL_TALK = 0.66  # how sure the head must be
+SMALL_TALK_DESPITE_A_TOOL = 0.9
+CLEAR = 0.245  # the peak of a message that plainly points at a tool
+
 _REPLY_CHARACTERS = 200
 
 
@@ -53,9 +56,13 @@ class Selector:
         text = self._messages[end].text
         if not text.strip():
             return end == 0
-        reading = self._recent.read(text)
-        names_a_tool = not self._ranker.catalog.lower_rows.keys().isdisjoint(reading.names)
-        return not names_a_tool and is_small_talk(reading.intent, self._replies_before(end))
+        chance = small_talk_chance(self._recent.read(text).intent, self._replies_before(end))
+        if chance <= SMALL_TALK:
+            return False
+        # "Hello, what time is it" reads much like chat. A tool that plainly fits it settles the doubt.
+        scores = self._scores(text)
+        plainly_fits = scores.peak > CLEAR and scores.chances.max() > math.log(0.5)
+        return scores.peak < 1 and (chance > SMALL_TALK_DESPITE_A_TOOL or not plainly_fits)
 
     def search(self, text: str, count: int) -> list[Hit]:
         return list(self._best([Evidence(self._scores(text))], count, math.inf).values())
@@ -133,7 +140,7 @@ class Selector:
 
 def _substance(reading: Reading, scores: Scores) -> float:
     """From 0 for a "yes" or a bare detail, to 1 for a request that stands on its own."""
-    return 1.0 if scores.peak >= 1 else reading.intent.task * min(1, scores.peak / CLEAR)
+    return 1.0 if scores.peak >= 1 else min(1, 1.5 * reading.intent.task) * min(1, scores.peak / CLEAR)
 
 
 @cache

@@ -19,7 +19,6 @@ BUCKETS = 16384
 
 _LONGEST = 200  # characters: a longer message is a task
 _PLAINLY_A_TASK = 0.995  # by its vector alone, which spares reading its words
-_SURE = 0.66
 _TOKEN = re.compile(r"\w{1,30}|[^\w\s.,!']")
 _QUESTION = re.compile(
     r"[?？]|\b(?:confirm|verify|let me know|shall i|would you like|xác nhận|(?:không|chứ|chưa)(?: ạ)?\W*$)",
@@ -40,7 +39,7 @@ class Intent(NamedTuple):
     """Greetings, goodbyes, chat, and "that's all"."""
     thanks: float = 0.0
     assent: float = 0.0
-    """A yes, a no or an OK."""
+    """A yes, a no or an OK. A question is never one."""
     detail: float = 0.0
     """A date, a name or a correction, which carries a task on."""
 
@@ -75,7 +74,8 @@ def read_intent(text: str, vector: Vectors | None) -> Intent:
     if vector is not None and (intent := _classify(meaning)).task > _PLAINLY_A_TASK:
         return intent
     found = features(text)
-    return _classify(meaning + head["words"][found].sum(axis=0) / len(found) ** 0.5)
+    intent = _classify(meaning + head["words"][found].sum(axis=0) / len(found) ** 0.5)
+    return intent._replace(task=intent.task + intent.assent, assent=0.0) if "?" in text else intent
 
 
 def _classify(hidden: Vectors) -> Intent:
@@ -91,7 +91,6 @@ def awaits_answer(replies: Sequence[Message]) -> bool:
     return bool(_QUESTION.search(ending)) and not _OFFER_OF_MORE.search(ending)
 
 
-def is_small_talk(intent: Intent, replies: Sequence[Message]) -> bool:
+def small_talk_chance(intent: Intent, replies: Sequence[Message]) -> float:
     """`replies` are the assistant's messages just before the user's. To a question, "thanks" means yes."""
-    chance = intent.idle + (0 if awaits_answer(replies) else intent.thanks) + (0 if replies else intent.assent)
-    return chance > _SURE
+    return intent.idle + (0 if awaits_answer(replies) else intent.thanks) + (0 if replies else intent.assent)

@@ -76,6 +76,13 @@ def test_a_greeting_before_a_request_is_a_request(router, text):
     assert "get_weather" in best(router, text, 5)
 
 
+@pytest.mark.parametrize(
+    ("text", "tool"), [("hello what time is it", "get_local_time"), ("thanks. now delete it", "delete_file")]
+)
+def test_a_tool_that_plainly_fits_outweighs_a_pleasantry(router, text, tool):
+    assert tool in router.select(text).names
+
+
 def test_a_joke_is_a_task_for_a_joke_tool(catalog):
     assert "tell_joke" in best(ToolRouter([*catalog, {"name": "tell_joke"}]), "tell me a joke")
 
@@ -106,7 +113,7 @@ def test_a_tool_called_from_outside_the_list_joins_it(router):
 
 def test_a_follow_up_keeps_the_list(router):
     opening = "Find me a flight to Hue"
-    assert router.select(chat(opening, "For which day?", "Friday")).names == router.select(opening).names
+    assert router.select(chat(opening, "Is economy fine?", "yes please")).names == router.select(opening).names
 
 
 def test_content_blocks_and_no_text(router):

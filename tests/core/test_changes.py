@@ -30,12 +30,12 @@ def test_a_restart_embeds_nothing_and_a_change_embeds_one(spy, catalog):
     assert len(router.specs) == 19
 
 
-def test_sync_sees_a_schema_edited_in_place():
+def test_sync_sees_a_schema_edited_in_place(catalog):
     tool = {"name": "t1", "parameters": {"properties": {"violin": {}}}}
-    router = ToolRouter([tool])
+    router = ToolRouter([tool, *catalog])
     tool["parameters"]["properties"] = {"carrot": {}}
-    router.sync([tool])
-    assert "words" in router.search("carrot")[0].reason
+    router.sync([tool, *catalog])
+    assert [hit.name for hit in router.search("carrot", 200) if "words" in hit.reason] == ["t1"]
 
 
 def test_a_failed_change_loses_nothing(catalog):
