@@ -13,6 +13,7 @@ import orjson
 from toolsift import ToolRouter
 from toolsift.catalog.spec import BYTES_PER_TOKEN
 from toolsift.evaluation.sets import load_sets
+from toolsift.integrations.definitions import function_of
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.wire.chat import ChatExchange
 
@@ -55,7 +56,7 @@ def main(paths: tuple[Path, ...], conversations: int, read: float, write: float,
     for found in load_sets(*paths):
         router = ToolRouter(found.tools)
         routed = [replay(Routing(router), list(turn.messages)) for turn in found.turns[:conversations]]
-        everything = tokens([ChatExchange.define(spec, False) for spec in router.specs])
+        everything = tokens([ChatExchange.define(function_of(spec), False) for spec in router.specs])
         unrouted = [[(b"", everything, said) for *_, said in requests] for requests in routed]
         count = sum(map(len, routed))
         print(f"\n{found.name}: {len(router.specs)} tools of {everything:,} tokens, {count:,} requests.")
