@@ -32,7 +32,7 @@ def bench(*arguments):
 
 
 def test_the_bundled_sample_keeps_its_recall():
-    result = bench("--json", "--min-recall", "0.85")
+    result = bench("--json", "--min-recall", "0.95")
     assert result.exit_code == 0, result.output
     [sample] = json.loads(result.stdout)["sets"]
     assert list(sample["recall"]) == ["1", "3", "5", "10", "15"]
