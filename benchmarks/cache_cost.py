@@ -11,11 +11,11 @@ import click
 import orjson
 
 from toolsift import ToolRouter
-from toolsift.catalog.spec import BYTES_PER_TOKEN
 from toolsift.evaluation.sets import load_sets
 from toolsift.integrations.definitions import function_of
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.wire.chat import ChatExchange
+from toolsift.tools.spec import BYTES_PER_TOKEN
 
 SMALLEST_CACHED = 1024
 

@@ -27,8 +27,8 @@ from langchain_openai import ChatOpenAI
 
 from toolsift import ToolRouter, ToolsiftError
 from toolsift.catalog import ToolSpec, parse_tool
-from toolsift.catalog.names import unique_names
 from toolsift.evaluation import EvalSet, Turn, load_sets
+from toolsift.tools.names import unique_names
 
 Json = dict[str, Any]
 

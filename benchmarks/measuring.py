@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import click
 
-from toolsift.cache import cache_folder
 from toolsift.evaluation import EvalSet, load_sets
+from toolsift.runtime.cache import cache_folder
 
 BASELINE = "sentence-transformers/all-MiniLM-L6-v2"
 BLOCK, PAUSE_SECONDS = 50, 0.3

@@ -15,10 +15,13 @@ from unittest.mock import patch
 
 import click
 
-from toolsift import ToolRouter, ranking, reading, selector
+from toolsift import ToolRouter
 from toolsift.catalog import BUNDLED
 from toolsift.encoders.tuning import BASE_MODEL
 from toolsift.evaluation import EvalSet, Turn, load_sets
+from toolsift.messages import features as reading
+from toolsift.ranking import scores as ranking
+from toolsift.selection import selector
 from toolsift.text.words import strip_diacritics
 
 SAMPLE = 400

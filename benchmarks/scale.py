@@ -23,7 +23,7 @@ GROWN = """
 import itertools, json, statistics, sys, time
 import numpy as np
 from toolsift import ToolRouter
-from toolsift_indexes import unit
+from toolsift.encoders.protocol import unit
 
 catalog, vectors, turns, timings = sys.argv[1:]
 real, noise = itertools.cycle(np.load(vectors, mmap_mode="r")), np.random.default_rng(0).standard_normal

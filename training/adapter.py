@@ -17,9 +17,9 @@ from torch.nn.functional import normalize, softplus
 from toolsift.encoders.layout import lay_out
 from toolsift.encoders.tokens import Tokenizer, from_json
 from toolsift.encoders.tuning import BASE_MODEL
-from toolsift.smalltalk import Intent
+from toolsift.messages.smalltalk import Intent
 from toolsift.text.clauses import split_clauses
-from toolsift.text.words import drop_filler, strip_diacritics, tidy
+from toolsift.text.words import strip_diacritics, tidy, without_stopwords
 
 RANK = 32
 TEMPERATURE = 0.03
@@ -110,10 +110,10 @@ def encode(model: SentenceTransformer, texts: list[list[str]]) -> list[Tensor]:
 
 def step_loss(model: SentenceTransformer, batch: list[Example], rng: random.Random) -> Tensor:
     catalog = list(dict.fromkeys(tool for example in batch for tool in example.tools))
-    tools = torch.cat(encode(model, [[drop_filler(rng.choice(tool))] for tool in catalog]))
+    tools = torch.cat(encode(model, [[without_stopwords(rng.choice(tool))] for tool in catalog]))
     needed = tools.new_tensor([[tool in example.tools for tool in catalog] for example in batch])
     not_negative = needed @ (tools @ tools.T > TWIN).to(tools) > 0
-    requests = encode(model, [split_clauses(tidy(example.text), terse=True) for example in batch])
+    requests = encode(model, [split_clauses(tidy(example.text), drop_stopwords=True) for example in batch])
     scores = [(rows @ tools.T / TEMPERATURE).log_softmax(1) for rows in requests]
     whole = torch.stack([rows[0] for rows in scores])
     best_clause = torch.stack([rows[1:].amax(0) if len(rows) > 1 else rows[0] for rows in scores])

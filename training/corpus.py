@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from toolsift.catalog import parse_tool
-from toolsift.catalog.wording import summary
+from toolsift.tools.wording import summary
 
 WRITTEN = Path(__file__).parent / "data"
 REQUESTS = {"written": "requests.jsonl", "implied": "implied.jsonl"}

@@ -10,7 +10,7 @@ from corpus import WRITTEN, Example, read_rows
 from torch import Tensor, nn
 
 from toolsift.encoders.protocol import Encoder
-from toolsift.smalltalk import BUCKETS, Intent, features
+from toolsift.messages.smalltalk import BUCKETS, Intent, features
 from toolsift.text.clauses import split_clauses
 from toolsift.text.diacritics import restore_diacritics
 from toolsift.text.words import strip_diacritics, tidy
@@ -97,7 +97,7 @@ def intent_loss(logits: Tensor, rows: list[Row]) -> Tensor:
 
 
 def as_embedded(text: str) -> str:
-    return " ".join(split_clauses(restore_diacritics(tidy(text)), terse=True))
+    return " ".join(split_clauses(restore_diacritics(tidy(text)), drop_stopwords=True))
 
 
 def fit_head(rows: list[Row], vectors: Tensor, target: Path) -> None:

@@ -11,7 +11,7 @@ from vietnamese import count_vietnamese
 
 from toolsift.encoders.loading import load_encoder
 from toolsift.encoders.tuning import ADAPTER
-from toolsift.smalltalk import HEAD
+from toolsift.messages.smalltalk import HEAD
 from toolsift.text.diacritics import COUNTS
 
 

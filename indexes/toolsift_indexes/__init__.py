@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from toolsift_indexes.nearest import Shortlist
 from toolsift_indexes.protocol import (
     DamagedIndexError,
     IndexInfo,
@@ -10,7 +9,6 @@ from toolsift_indexes.protocol import (
     VectorIndex,
     VectorIndexError,
     Vectors,
-    unit,
 )
 from toolsift_indexes.sqlite import SQLiteIndex
 
@@ -18,13 +16,11 @@ __all__ = [
     "DamagedIndexError",
     "IndexInfo",
     "SQLiteIndex",
-    "Shortlist",
     "Sum",
     "VectorIndex",
     "VectorIndexError",
     "Vectors",
     "open_index",
-    "unit",
 ]
 
 

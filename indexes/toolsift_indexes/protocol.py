@@ -13,12 +13,6 @@ FORMAT_VERSION = 1
 LOCK_WAIT_SECONDS = 60
 
 
-def unit(vectors: npt.ArrayLike) -> Vectors:
-    array = np.asarray(vectors, np.float32)
-    scaled: Vectors = array / np.maximum(np.sqrt(np.vecdot(array, array)), 1e-12)[..., None]
-    return scaled
-
-
 class VectorIndexError(RuntimeError):
     """The index cannot be reached, read or written, or is not the one asked for."""
 

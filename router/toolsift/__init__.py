@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from toolsift.errors import ToolsiftError
-from toolsift.selection import Hit, Selection
+from toolsift.selection.result import Hit, Selection
 
 if TYPE_CHECKING:
     from toolsift.integrations.langchain.agent import ToolRouterMiddleware as ToolRouterMiddleware

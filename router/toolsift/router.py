@@ -2,24 +2,36 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from toolsift.catalog import ToolSpec, load_catalog
-from toolsift.catalog.library import Library
-from toolsift.conversation import parse_conversation
 from toolsift.encoders.loading import load_encoder
-from toolsift.errors import SelectionError
-from toolsift.learning import Lessons
-from toolsift.recent import Recent
-from toolsift.rules import Allow, check_cap, check_known, name_list
-from toolsift.selection import Hit, Selection
-from toolsift.store import Progress, open_stored
-from toolsift.telemetry import observed
-from toolsift.turn import Turn
+from toolsift.errors import SelectionError, ToolsiftError
+from toolsift.messages.conversation import parse_conversation
+from toolsift.ranking.learning import LearnedVectors
+from toolsift.ranking.state import CatalogState
+from toolsift.selection.cache import MessageCache
+from toolsift.selection.constraints import Allow, check_cap, name_list
+from toolsift.selection.result import Hit, Selection
+from toolsift.selection.step import Step
+from toolsift.selection.telemetry import observed
+from toolsift.storage.vectors import Progress, open_stored
+from toolsift.tools.patterns import check_known
 from toolsift_indexes import Vectors
 
 Tools = Iterable[Any] | str | Path
+Wrapped = TypeVar("Wrapped")
+
+# By a base class or its package. Only names are compared, so that no other framework is imported.
+_INTEGRATIONS = {
+    "langchain_core": "langchain.model",
+    "openai": "sdk",
+    "anthropic": "sdk",
+    "pydantic_ai.models.Model": "pydantic_ai",
+    "agents.models.interface.Model": "openai_agents",
+}
 
 
 class ToolRouter:
@@ -49,24 +61,24 @@ class ToolRouter:
         tools = _listed(tools)
         self.encoder = load_encoder(model, device)
         self.index = None if index is None else open_stored(index, self.encoder.id)
-        self._lessons = Lessons(self.index)
-        self._recent = Recent(self.encoder)
-        self._library = Library(self.encoder, self.index, self.always_include, progress)
-        self._library.replace(tools)
+        self._lessons = LearnedVectors(self.index)
+        self._recent = MessageCache(self.encoder)
+        self._state = CatalogState(self.encoder, self.index, self.always_include, progress)
+        self._state.replace(tools)
 
     @property
     def tools(self) -> list[Any]:
-        catalog = self._library.catalog
+        catalog = self._state.catalog
         return [*catalog.tools, *catalog.builtins]
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
-        return self._library.catalog.specs
+        return self._state.catalog.specs
 
     @property
     def vectors(self) -> Vectors:
         """A unit vector for each of `specs`."""
-        return self._library.catalog.vectors
+        return self._state.catalog.vectors
 
     def select(
         self,
@@ -97,12 +109,12 @@ class ToolRouter:
 
     def turn(
         self, conversation: Any, *, allow: Allow = None, tool_choice: Any = None, tools: Iterable[Any] = ()
-    ) -> Turn:
+    ) -> Step:
         """One call's view of the router. Integrations hold it through a `Binding`."""
         messages = parse_conversation(conversation)
         self._lessons.refresh_soon()
-        return Turn(
-            self._library.view(list(tools), self._lessons.sums),
+        return Step(
+            self._state.view(list(tools), self._lessons.sums),
             messages,
             recent=self._recent,
             allow=allow,
@@ -111,32 +123,32 @@ class ToolRouter:
             skip_small_talk=self.skip_small_talk,
         )
 
-    def wrap(self, target: Any, *, allow: Allow = None, recover: bool = True, learn: bool = False) -> Any:
-        """A LangChain chat model or an OpenAI or Anthropic client that routes, and is used as before."""
-        from toolsift.integrations import wrap
-
-        return wrap(self, target, allow=allow, recover=recover, learn=learn)
+    def wrap(self, target: Wrapped, *, allow: Allow = None, recover: bool = True, learn: bool = False) -> Wrapped:
+        """A model, or an OpenAI or Anthropic client, that routes and is used as before."""
+        integration = import_module(f"toolsift.integrations.{_integration_for(target)}")
+        wrapped: Wrapped = integration.wrap(target, self, allow=allow, recover=recover, learn=learn)
+        return wrapped
 
     def add(self, tools: Tools) -> None:
         """Add one tool or several. A name that is taken is an error."""
-        self._library.change(added=_listed(tools))
+        self._state.change(added=_listed(tools))
 
     def remove(self, names: str | Iterable[str]) -> None:
-        self._library.change(removed=name_list(names))
+        self._state.change(removed=name_list(names))
 
     def sync(self, tools: Tools) -> None:
         """Make the catalog exactly these tools, embedding only what changed."""
-        self._library.replace(_listed(tools))
+        self._state.replace(_listed(tools))
 
     def prune(self) -> int:
         """Delete from the stored index the vectors that this catalog does not use, and count them."""
-        return self._library.prune()
+        return self._state.prune()
 
     def learn(self, request: Any, tool_names: str | Iterable[str], *, tools: Iterable[Any] = ()) -> None:
         """Record that a model served this request, or a conversation's last one, by calling these tools."""
         turn = self.turn(request, tools=tools)
         names = name_list(tool_names)
-        check_known(names, turn.catalog, "learn")
+        check_known(names, turn.catalog.rows, "learn")
         if (vector := turn.request_vector()) is not None:
             self._lessons.add(names, vector)
 
@@ -146,7 +158,19 @@ class ToolRouter:
 
     def clear_cache(self) -> None:
         """Drop the messages remembered from earlier calls. Selections do not change."""
-        self._recent = Recent(self.encoder)
+        self._recent = MessageCache(self.encoder)
+
+
+def _integration_for(target: object) -> str:
+    classes = {f"{base.__module__}.{base.__name__}" for base in type(target).__mro__}
+    packages = {name.partition(".")[0] for name in classes}
+    for known, integration in _INTEGRATIONS.items():
+        if known in classes or known in packages:
+            return integration
+    raise ToolsiftError(
+        f"Cannot wrap a {type(target).__name__}: give an OpenAI or Anthropic client, "
+        "or a model of LangChain, pydantic-ai or the OpenAI Agents SDK."
+    )
 
 
 def _listed(tools: Any) -> list[Any]:

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from toolsift.catalog import files
 from toolsift.catalog.load import load_catalog
-from toolsift.catalog.names import PORTABLE, unique_names
-from toolsift.catalog.spec import parse_tool
 from toolsift.errors import CatalogError
+from toolsift.tools.names import PORTABLE, unique_names
+from toolsift.tools.spec import parse_tool
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 BARE = {"name": "get_weather", "description": "Xem thời tiết\u2028hôm nay", "parameters": SCHEMA}

@@ -5,10 +5,11 @@ import unicodedata
 import pytest
 
 from spies import SpyEmbeddings
-from toolsift import ToolRouter, ranking
+from toolsift import ToolRouter
 from toolsift.catalog import parse_tool
-from toolsift.catalog.wording import purpose
+from toolsift.ranking import scores
 from toolsift.text.diacritics import restore_diacritics
+from toolsift.tools.wording import purpose
 
 
 def chat(*texts):
@@ -185,7 +186,7 @@ def test_only_unaccented_vietnamese_is_respelled():
 
 def test_keywords_with_nothing_to_say_leave_the_order_alone(router, catalog, monkeypatch):
     hits = router.search("Wird es morgen regnen", 5)
-    monkeypatch.setattr(ranking, "KEYWORDS", 0)
+    monkeypatch.setattr(scores, "KEYWORDS", 0)
     assert ToolRouter(catalog).search("Wird es morgen regnen", 5) == hits
     assert hits[0].name in ("get_weather", "get_forecast")
 

@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spies import SpyEmbeddings
-from toolsift import ToolRouter, ranking
+from toolsift import ToolRouter
 from toolsift.errors import CatalogError, SelectionError
+from toolsift.ranking import scores
 
 TIDES = {"name": "tide_times", "description": "High and low tides."}
 JARGON = "run the purple giraffe routine"
@@ -111,7 +112,7 @@ def test_a_confirmation_teaches_the_request_before_it(catalog):
 
 
 def test_a_large_catalogs_shortlist_keeps_the_best_and_obeys_permissions(router, catalog, monkeypatch):
-    monkeypatch.setattr(ranking, "SHORTLIST", 20)
+    monkeypatch.setattr(scores, "SHORTLIST", 20)
     large = ToolRouter(catalog)
     for text in ("Is it raining in Hue?", "gửi thư cho sếp", "flights to Tokyo"):
         assert large.search(text, 1)[0].name == router.search(text, 1)[0].name

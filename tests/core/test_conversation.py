@@ -3,8 +3,8 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langchain_core.prompts import ChatPromptTemplate
 from openai.types.chat import ChatCompletionMessage
 
-from toolsift.conversation import MAX_MESSAGE_CHARACTERS, Message, parse_conversation
 from toolsift.errors import ConversationError
+from toolsift.messages.conversation import MAX_MESSAGE_CHARACTERS, Message, parse_conversation
 
 ASK = {"role": "user", "content": "Rain?"}
 CALL = {"id": "1", "type": "function", "function": {"name": "get_weather", "arguments": "{}"}}

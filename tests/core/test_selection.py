@@ -8,9 +8,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from toolsift import ToolRouter, telemetry
-from toolsift.binding import MAX_SEARCHES, Binding
+from toolsift import ToolRouter
 from toolsift.errors import SelectionError
+from toolsift.integrations.binding import MAX_SEARCHES, Binding
+from toolsift.selection import telemetry
 
 WEATHER = "What's the weather in Hanoi right now?"
 

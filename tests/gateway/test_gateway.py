@@ -13,8 +13,8 @@ from mcp.shared.exceptions import MCPError
 
 from toolsift import ToolRouter
 from toolsift.catalog.mcp_config import read_config
-from toolsift.integrations.mcp import directory
-from toolsift.integrations.mcp.gateway import create_gateway
+from toolsift.servers.gateway import directory
+from toolsift.servers.gateway.server import create_gateway
 
 pytestmark = pytest.mark.anyio
 ERAS = ["modern", "legacy"]

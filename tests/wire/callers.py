@@ -11,8 +11,8 @@ import httpx2
 import openai
 from aiohttp import web
 
-from toolsift.integrations.proxy.app import create_app, upstream_url
 from toolsift.integrations.routing import Routing
+from toolsift.servers.proxy.app import create_app, upstream_url
 
 APIS = ["chat", "responses", "messages"]
 WEATHER = "What's the weather in Hanoi?"

@@ -3,7 +3,7 @@
 import json
 
 from providers import Failure, call, referenced
-from toolsift.binding import MAX_SEARCHES
+from toolsift.integrations.binding import MAX_SEARCHES
 from wire.callers import SEARCH, WEATHER, user
 
 THINKING = {"type": "adaptive"}

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from toolsift.catalog.load import load_catalog
-from toolsift.catalog.spec import ToolSpec, parse_tool
+from toolsift.tools.spec import ToolSpec, parse_tool
 
 BUNDLED = Path(__file__).parent.parent / "data" / "catalog.json"
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolsift.catalog.files import LINES, SUFFIXES, read_documents, suffix
-from toolsift.catalog.names import unique_names
-from toolsift.catalog.spec import builtin_name, parse_tool
 from toolsift.errors import CatalogError
+from toolsift.tools.names import unique_names
+from toolsift.tools.spec import builtin_name, parse_tool
 
 logger = logging.getLogger("toolsift")
 

@@ -9,9 +9,9 @@ from typing import Any
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from toolsift.catalog.names import portable_name
 from toolsift.catalog.refs import Refs, Schema, Schemas
 from toolsift.errors import CatalogError
+from toolsift.tools.names import portable_name
 
 METHODS = {"get", "put", "post", "delete", "options", "head", "patch", "trace"}
 CLIENT_HEADERS = {"accept", "content-type", "authorization"}  # OpenAPI says to ignore these as parameters

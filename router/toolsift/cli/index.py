@@ -35,7 +35,7 @@ def command(
     SOURCES are catalogs, as for --catalog. Given some, it embeds the tools that are new or changed, and then
     deletes the vectors that no tool uses. What was learned stays.
     """
-    from toolsift.store import open_stored, storage_errors
+    from toolsift.storage.vectors import open_stored, storage_errors
 
     changes = {}
     if sources or catalogs or mcp_config:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from toolsift.cache import digest
 from toolsift.errors import CatalogError
+from toolsift.runtime.cache import digest
 
 _SERVING = "TOOLSIFT_MCP_SERVING"
 
@@ -48,10 +48,10 @@ def command(
     import anyio
     from mcp.server import Server
 
-    from toolsift.integrations.listening import listen, url_of
-    from toolsift.integrations.mcp import serving
-    from toolsift.integrations.mcp.gateway import create_gateway
     from toolsift.router import ToolRouter
+    from toolsift.servers.gateway import serving
+    from toolsift.servers.gateway.server import create_gateway
+    from toolsift.servers.listening import listen, url_of
 
     # People add the gateway to the very config that it serves. That copy must not start the next one.
     marks, mark = os.environ.get(_SERVING, ""), digest(str(config.expanduser().resolve()))

@@ -44,12 +44,12 @@ def command(
     try:
         from aiohttp import web
 
-        from toolsift.integrations.proxy.app import create_app, upstream_url
+        from toolsift.servers.proxy.app import create_app, upstream_url
     except ModuleNotFoundError as error:
         raise missing_extra("proxy") from error
-    from toolsift.integrations.listening import listen, url_of
     from toolsift.integrations.routing import Routing
     from toolsift.router import ToolRouter
+    from toolsift.servers.listening import listen, url_of
 
     url = upstream_url(upstream)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")

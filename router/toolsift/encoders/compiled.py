@@ -15,9 +15,10 @@ import onnxruntime
 from pydantic import BaseModel
 
 from toolsift.encoders.layout import lay_out
+from toolsift.encoders.protocol import unit
 from toolsift.encoders.tokens import READERS
 from toolsift.errors import ModelError
-from toolsift_indexes import Vectors, unit
+from toolsift_indexes import Vectors
 
 MANIFEST = "toolsift-model.json"
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toolsift_indexes import Vectors, unit
+from toolsift.encoders.protocol import unit
+from toolsift_indexes import Vectors
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings

@@ -9,13 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from toolsift.cache import cache_folder, digest
 from toolsift.encoders.compiled import MANIFEST, CompiledEncoder, save_compiled
 from toolsift.encoders.embeddings import EmbeddingsEncoder
 from toolsift.encoders.protocol import Encoder
 from toolsift.encoders.tuning import ADAPTER, BASE_MODEL
 from toolsift.errors import ModelError
-from toolsift.locks import Lock
+from toolsift.runtime.cache import cache_folder, digest
+from toolsift.runtime.locks import Lock
 
 if TYPE_CHECKING:
     from toolsift.encoders.sentence import SentenceEncoder

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
+import numpy.typing as npt
+
 from toolsift_indexes import Vectors
 
 
@@ -20,3 +23,9 @@ class Encoder(Protocol):
 
     def embed_query(self, clauses: Sequence[str]) -> Vectors:
         """Unit vectors of one text: the whole first, then its clauses, if it has several and they come cheap."""
+
+
+def unit(vectors: npt.ArrayLike) -> Vectors:
+    array = np.asarray(vectors, np.float32)
+    scaled: Vectors = array / np.maximum(np.sqrt(np.vecdot(array, array)), 1e-12)[..., None]
+    return scaled

@@ -9,10 +9,11 @@ import torch
 from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
 
+from toolsift.encoders.protocol import unit
 from toolsift.encoders.tuning import ADAPTER, BASE_MODEL
 from toolsift.errors import ModelError
-from toolsift.locks import Lock
-from toolsift_indexes import Vectors, unit
+from toolsift.runtime.locks import Lock
+from toolsift_indexes import Vectors
 
 
 class SentenceEncoder:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from toolsift.catalog.spec import ToolSpec
 from toolsift.integrations.values import Json, changed, field, without
+from toolsift.tools.spec import ToolSpec
 
 LABELS = ("group", "examples")
 """What users write on a tool for the router."""

@@ -18,8 +18,13 @@ from toolsift.integrations.routing import Routing
 from toolsift.integrations.threads import Thread
 from toolsift.integrations.values import Call, add_usage
 from toolsift.integrations.wire.responses import CALLS, called
+from toolsift.router import ToolRouter
 
 _PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
+
+
+def wrap(model: Model, router: ToolRouter, **options: Any) -> Model:
+    return RoutedModel(model, Routing(router, **options))
 
 
 class RoutedModel(Model):

@@ -19,11 +19,16 @@ from toolsift.integrations.recovery import Gate, Recovery
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.thinking import STALE_THINKING
 from toolsift.integrations.values import Call
+from toolsift.router import ToolRouter
 
 T = TypeVar("T")
 
 
-class RoutedModel(WrapperModel):
+def wrap(model: Model, router: ToolRouter, **options: Any) -> Model:
+    return RoutedPydanticModel(model, Routing(router, **options))
+
+
+class RoutedPydanticModel(WrapperModel):
     """Routes the agent's function tools. The router gives the settings and what was learned."""
 
     def __init__(self, model: Model, routing: Routing) -> None:
@@ -36,7 +41,7 @@ class RoutedModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> m.ModelResponse:
-        call = await asyncio.to_thread(_ModelCall, self._routing, messages, model_settings, model_request_parameters)
+        call = await asyncio.to_thread(_PydanticCall, self._routing, messages, model_settings, model_request_parameters)
         while True:
             response = await call.send(self.wrapped.request)
             if not await call.goes_on(response):
@@ -50,14 +55,14 @@ class RoutedModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
-        call = await asyncio.to_thread(_ModelCall, self._routing, messages, model_settings, model_request_parameters)
+        call = await asyncio.to_thread(_PydanticCall, self._routing, messages, model_settings, model_request_parameters)
         start: Callable[..., AbstractAsyncContextManager[StreamedResponse]] = self.wrapped.request_stream
         async with AsyncExitStack() as streams:
 
             async def open_stream(*request: Any) -> StreamedResponse:
                 return await streams.enter_async_context(start(*request, run_context))
 
-            yield _Stream(call, await call.send(open_stream), open_stream)
+            yield _PydanticStream(call, await call.send(open_stream), open_stream)
 
     async def count_tokens(
         self,
@@ -65,11 +70,11 @@ class RoutedModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> RequestUsage:
-        call = await asyncio.to_thread(_ModelCall, self._routing, messages, model_settings, model_request_parameters)
+        call = await asyncio.to_thread(_PydanticCall, self._routing, messages, model_settings, model_request_parameters)
         return await call.send(self.wrapped.count_tokens)
 
 
-class _ModelCall:
+class _PydanticCall:
     def __init__(
         self,
         routing: Routing,
@@ -140,11 +145,11 @@ class _ModelCall:
         return replace(response, parts=parts, usage=self.usage(response.usage), provider_response_id=response_id)
 
 
-class _Stream(StreamedResponse):
+class _PydanticStream(StreamedResponse):
     """The rounds of a call as one response."""
 
     def __init__(
-        self, call: _ModelCall, first: StreamedResponse, send: Callable[..., Awaitable[StreamedResponse]]
+        self, call: _PydanticCall, first: StreamedResponse, send: Callable[..., Awaitable[StreamedResponse]]
     ) -> None:
         super().__init__(first.model_request_parameters)
         self._call, self._round, self._send = call, first, send

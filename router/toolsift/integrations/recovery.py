@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Sequence
 from typing import Generic, TypeVar
 
-from toolsift.binding import MAX_SEARCHES, Binding
+from toolsift.integrations.binding import MAX_SEARCHES, Binding
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import Call, parse_object
 
@@ -26,7 +26,7 @@ class Recovery:
     def __init__(self, routing: Routing, binding: Binding, unrouted: Collection[str] = ()) -> None:
         self._routing, self._binding, self._unrouted = routing, binding, unrouted
         self._rounds = 1
-        binding.make_way(unrouted)
+        binding.avoid_name_collision(unrouted)
 
     def sends(self, name: str) -> bool:
         return self._routing.permits(name) if name in self._unrouted else name in self._binding.selection.names

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from toolsift.binding import Binding
+from toolsift.integrations.binding import Binding
 from toolsift.integrations.threads import Threads
 from toolsift.router import ToolRouter
-from toolsift.rules import Allow, name_list
+from toolsift.selection.constraints import Allow, name_list
 
 
 @dataclass

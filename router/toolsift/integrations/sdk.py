@@ -17,16 +17,17 @@ from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import Json
 from toolsift.integrations.wire import Exchange, exchange_for, needs_routing
 from toolsift.integrations.wire.relay import relay, send
+from toolsift.router import ToolRouter
 
 T = TypeVar("T")
 
 _RAW_RESPONSE = "X-Stainless-Raw-Response"
 
 
-def wrap_client(client: Any, routing: Routing) -> Any:
+def wrap(client: Any, router: ToolRouter, **options: Any) -> Any:
     if not (hasattr(client, "request") and hasattr(client, "with_options")):
         raise ToolsiftError(f"Cannot wrap a {type(client).__name__}: give the client itself, such as OpenAI().")
-    return _routed(client.with_options(), routing)
+    return _routed(client.with_options(), Routing(router, **options))
 
 
 def _routed(client: Any, routing: Routing) -> Any:

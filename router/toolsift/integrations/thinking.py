@@ -11,7 +11,7 @@ DROP_STALE = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
 DROP_STALE_BETA = "thinking-binding-controls-2026-08-01"
 
 
-class ThoughtfulTurn(NamedTuple):
+class TurnWithThinking(NamedTuple):
     first_thought: int
     """The position of its first message with thinking. The turn keeps the tools that this message saw."""
     end: int
@@ -25,15 +25,15 @@ def thinks(message: Any) -> bool:
     return any(map(is_thought, parts(message)))
 
 
-def thoughtful_turns(messages: list[Any]) -> list[ThoughtfulTurn]:
+def turns_with_thinking(messages: list[Any]) -> list[TurnWithThinking]:
     turns, first = [], None
     for position, message in enumerate(messages):
         if first is None:
             first = position if thinks(message) else None
         elif field(message, "role") == "user" and all(field(part, "type") != "tool_result" for part in parts(message)):
-            turns.append(ThoughtfulTurn(first, position))
+            turns.append(TurnWithThinking(first, position))
             first = None
-    return turns if first is None else [*turns, ThoughtfulTurn(first, len(messages))]
+    return turns if first is None else [*turns, TurnWithThinking(first, len(messages))]
 
 
 def without_thoughts(messages: list[Any], end: int) -> list[Any]:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from toolsift.conversation import parse_conversation
 from toolsift.integrations.values import Call, Json
+from toolsift.messages.conversation import parse_conversation
 
 _REMEMBERED_CHARACTERS = 16_000_000
 _OVERHEAD = 400

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from toolsift.catalog.spec import ToolSpec, builtin_name, parse_tool
 from toolsift.lint.parameters import check_parameters
 from toolsift.lint.rules import RULES, Rule, enabled, matching
 from toolsift.lint.wording import check_description, check_name
+from toolsift.tools.spec import ToolSpec, builtin_name, parse_tool
 
 __all__ = ["RULES", "Finding", "Rule", "lint"]
 

@@ -7,12 +7,12 @@ from functools import cache
 
 import numpy as np
 
-from toolsift.catalog.spec import ToolSpec
-from toolsift.catalog.wording import purpose
 from toolsift.lint.parameters import listed
 from toolsift.lint.words import JOB_OF, SYNONYMS, THINGS, USE_WHEN, VAGUE, VERBS, fold, words
 from toolsift.router import ToolRouter
 from toolsift.text.words import stems, tidy
+from toolsift.tools.spec import ToolSpec
+from toolsift.tools.wording import purpose
 
 NEAR = 0.75
 NEIGHBOURS = 6

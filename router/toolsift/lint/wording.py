@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from toolsift.catalog.names import PORTABLE, portable_name
-from toolsift.catalog.spec import ToolSpec
-from toolsift.catalog.wording import purpose
 from toolsift.lint.words import DO_NOT_USE, JOB_OF, THINGS, USE_WHEN, VAGUE, VERBS, fold, words
 from toolsift.text.words import stems
+from toolsift.tools.names import PORTABLE, portable_name
+from toolsift.tools.spec import ToolSpec
+from toolsift.tools.wording import purpose
 
 MIN_WORDS = 5
 MIN_NEW_WORDS = 2

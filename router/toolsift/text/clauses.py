@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 
-from toolsift.text.words import drop_filler
+from toolsift.text.words import without_stopwords
 
 _MAX_CLAUSES = 32
 _SHORTEST = 8  # characters: a shorter fragment stays with its neighbour
 _LEFT_WHOLE = 4  # words
-_ROOMY = 7  # words: a text with more than this, filler aside, can spare its padding too
+_ROOMY = 7  # words: a text with more than this, stopwords aside, can spare its padding too
 _PADDING = frozenset(
     """in to on from into my our what what's how know looking interested trying hi hello hey thanks thank information
     details possible able currently specifically particularly additionally regarding related assist assistance more
@@ -42,17 +42,17 @@ def condense(text: str, room: int = _MAX_CHARACTERS) -> str:
     return "\n".join(sentences[index] for index in sorted(kept))
 
 
-def split_clauses(text: str, *, terse: bool) -> list[str]:
-    """Never empty. `terse` drops English filler, unless the text is so short that filler is its meaning."""
-    terse = terse and len(text.split()) > _LEFT_WHOLE
+def split_clauses(text: str, *, drop_stopwords: bool) -> list[str]:
+    """Never empty. `drop_stopwords` is ignored in a text so short that they are its meaning."""
+    drop_stopwords = drop_stopwords and len(text.split()) > _LEFT_WHOLE
     shortest = max(_SHORTEST, len(text) // _MAX_CLAUSES)
     clauses: list[str] = []
     for piece in _BREAK.split(text):
-        words = drop_filler(piece) if terse else piece
+        words = without_stopwords(piece) if drop_stopwords else piece
         if clauses and (len(words) < _SHORTEST or len(clauses[-1]) < shortest):
             clauses[-1] = f"{clauses[-1]} {words}".strip()
         else:
             clauses.append(words)
-    if terse and sum(clause.count(" ") + 1 for clause in clauses) > _ROOMY:
+    if drop_stopwords and sum(clause.count(" ") + 1 for clause in clauses) > _ROOMY:
         return [" ".join([w for w in clause.split() if w.lower() not in _PADDING]) or clause for clause in clauses]
     return clauses if clauses[0] else [text]

@@ -7,9 +7,12 @@ from functools import lru_cache
 
 import Stemmer
 
-from toolsift.locks import Lock
+from toolsift.runtime.locks import Lock
 
-FILLER = frozenset(
+Terms = bytes
+"""Packed 32-bit hashes."""
+
+STOPWORDS = frozenset(
     """a an the this that these those some any also just really very so and or but of as with by at for
     i i'm i've i'd i'll me we we're us you you're your it it's its they them their there that's
     am is are was were be been being do does did have has had can could would will shall should may might
@@ -44,24 +47,24 @@ def split_name(name: str) -> str:
     return " ".join(_WORD.findall(_CASE_CHANGE.sub(" ", name))).lower()
 
 
-def drop_filler(text: str) -> str:
-    """The encoder's time goes by the token, and English filler is two tokens in five."""
-    return " ".join(filter(None, map(_unless_filler, text.replace("’", "'").split())))
+def without_stopwords(text: str) -> str:
+    """The encoder's time goes by the token, and English stopwords are two tokens in five."""
+    return " ".join(filter(None, map(_unless_stopword, text.replace("’", "'").split())))
 
 
 @lru_cache(maxsize=16384)
-def _unless_filler(chunk: str) -> str:
+def _unless_stopword(chunk: str) -> str:
     word = chunk.strip(",.?!:;\"'`*()")
-    return "" if word.lower() in FILLER and word != "US" else word
+    return "" if word.lower() in STOPWORDS and word != "US" else word
 
 
 def stems(text: str) -> list[str]:
-    """Without filler or diacritics. Scripts that have no spaces give pairs of characters."""
+    """Without stopwords or diacritics. Scripts that have no spaces give pairs of characters."""
     found = []
     for word in split_name(text).split():
         if _IS_UNSPACED(word):
             found += [word[start : start + 2] for start in range(max(1, len(word) - 1))]
-        elif word not in FILLER:
+        elif word not in STOPWORDS:
             with _stemmer_lock:
                 found.append(_stemmer.stemWord(strip_diacritics(word)))
     return found
@@ -72,6 +75,6 @@ def _terms_of(chunk: str) -> bytes:
     return b"".join([zlib.crc32(stem.encode()).to_bytes(4, "little") for stem in stems(chunk)])
 
 
-def terms(text: str) -> bytes:
+def terms(text: str) -> Terms:
     """The stems as packed 32-bit hashes, which a large catalog can afford to keep."""
     return b"".join(map(_terms_of, _CHUNK.findall(text)))

@@ -10,18 +10,18 @@ from langchain_core.messages import AnyMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
 
-from toolsift.binding import Binding
 from toolsift.catalog import load_catalog
-from toolsift.catalog.snapshot import parse_tools
 from toolsift.errors import SelectionError, missing_extra
+from toolsift.integrations.binding import Binding
 from toolsift.integrations.definitions import LABELS
 from toolsift.integrations.langchain.call import ModelRouting
 from toolsift.integrations.langchain.model import routed
 from toolsift.integrations.langchain.tools import bindable, deferred, name_of
 from toolsift.integrations.recovery import unavailable
 from toolsift.integrations.routing import as_test
+from toolsift.ranking.catalog import parse_tools
 from toolsift.router import ToolRouter, Tools
-from toolsift.rules import Allow
+from toolsift.selection.constraints import Allow
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest

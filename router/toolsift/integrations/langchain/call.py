@@ -11,9 +11,8 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableBinding
 
-from toolsift.binding import Binding
-from toolsift.catalog.names import portable_name
 from toolsift.errors import ToolsiftError
+from toolsift.integrations.binding import Binding
 from toolsift.integrations.langchain.messages import CallEditor, has_thinking, without_thinking
 from toolsift.integrations.langchain.tools import (
     bindable,
@@ -27,6 +26,7 @@ from toolsift.integrations.recovery import Recovery
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.thinking import DROP_STALE, DROP_STALE_BETA, STALE_THINKING
 from toolsift.integrations.values import Call, add_usage, without
+from toolsift.tools.names import portable_name
 
 _TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls", "strict")
 _USAGE_KEYS = ("token_usage", "usage")
@@ -72,7 +72,7 @@ class ModelCall:
         standing = self._given if routing.binding else [*formats, *deferred(self._given, self.binding)]
         self._overrides |= {name_of(tool): tool for tool in standing}
         self._unrouted = [name for name in self._overrides if name not in selected]
-        self.binding.make_way(self._unrouted)
+        self.binding.avoid_name_collision(self._unrouted)
         self._recovery, self._aliases = Recovery(routing, self.binding), self.binding.aliases
         # The history may call a tool that has since left the catalog, and so has no alias.
         self.messages = [CallEditor(lambda name: portable_name(self._aliases.outward(name)))(m) for m in messages]

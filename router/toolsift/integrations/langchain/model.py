@@ -13,11 +13,16 @@ from langchain_core.runnables import RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from pydantic import ConfigDict
 
-from toolsift.cache import digest
-from toolsift.catalog.spec import builtin_name, parse_tool
 from toolsift.errors import ToolsiftError
 from toolsift.integrations.langchain.call import ModelCall, ModelRouting
 from toolsift.integrations.langchain.stream import ChunkStream
+from toolsift.router import ToolRouter
+from toolsift.runtime.cache import digest
+from toolsift.tools.spec import builtin_name, parse_tool
+
+
+def wrap(model: Any, router: ToolRouter, **options: Any) -> Any:
+    return routed(model, ModelRouting(router, **options))
 
 
 def routed(model: Any, routing: ModelRouting) -> Any:

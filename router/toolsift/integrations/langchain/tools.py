@@ -5,11 +5,11 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool
 
-from toolsift.aliases import Aliases
-from toolsift.binding import Binding
-from toolsift.catalog.spec import builtin_name, parse_tool
+from toolsift.integrations.aliases import Aliases
+from toolsift.integrations.binding import Binding
 from toolsift.integrations.definitions import function_of, is_strict, move_marker, without_catalog_keys
 from toolsift.integrations.values import field
+from toolsift.tools.spec import builtin_name, parse_tool
 
 
 def name_of(tool: Any) -> str:

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from pydantic_core import to_json
 
-from toolsift.binding import Binding
 from toolsift.errors import ConversationError
+from toolsift.integrations.binding import Binding
 from toolsift.integrations.definitions import move_marker
 from toolsift.integrations.recovery import Recovery, unavailable
 from toolsift.integrations.routing import Routing

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from toolsift.binding import Binding
+from toolsift.integrations.binding import Binding
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.thinking import (
     DROP_STALE,
@@ -12,7 +12,7 @@ from toolsift.integrations.thinking import (
     STALE_THINKING,
     is_thought,
     thinks,
-    thoughtful_turns,
+    turns_with_thinking,
     without_thoughts,
 )
 from toolsift.integrations.values import Call, Json, changed, field, parse_object, parts, without
@@ -55,12 +55,12 @@ class MessagesExchange(Exchange):
         messages = self.body["messages"]
         if field(tool_choice, "type") == "none" and any(_needs_tools(message) for message in messages):
             tool_choice = None
-        turns = [] if self.previous() else thoughtful_turns(messages)
+        turns = [] if self.previous() else turns_with_thinking(messages)
         if turns and turns[-1].end == len(messages):
             conversation = conversation[: turns.pop().first_thought]
         binding = super().bind(conversation, tool_choice)
         for turn in reversed(turns):
-            if not binding.binds_as_for(conversation[: turn.first_thought]):
+            if not binding.same_tools_as(conversation[: turn.first_thought]):
                 self._stale = turn.end
                 break
         return binding

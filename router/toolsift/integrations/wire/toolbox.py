@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from toolsift.binding import Binding
-from toolsift.catalog.spec import builtin_name
 from toolsift.errors import CatalogError
+from toolsift.integrations.binding import Binding
 from toolsift.integrations.definitions import function_of, is_strict, without_catalog_keys
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import Json, changed, field, without
+from toolsift.tools.spec import builtin_name
 
 
 class Toolbox:

@@ -3,7 +3,7 @@
 import numpy as np
 import numpy.typing as npt
 
-from toolsift_indexes.protocol import Vectors
+from toolsift_indexes import Vectors
 
 
 class Shortlist:

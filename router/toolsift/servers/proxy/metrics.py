@@ -5,7 +5,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, G
 from prometheus_client.exposition import generate_latest
 
 from toolsift.integrations.wire import Exchange
-from toolsift.selection import Selection
+from toolsift.selection.result import Selection
 
 
 class Metrics:

@@ -13,7 +13,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.listening import host_of
+from toolsift.servers.listening import host_of
 
 TOKEN_VARIABLE = "TOOLSIFT_MCP_TOKEN"
 MAX_REQUEST_BYTES = 32 * 2**20

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolsift.conversation import Message
+from toolsift.messages.conversation import Message
 from toolsift.text.words import strip_diacritics
 from toolsift_indexes import Vectors
 
-HEAD = Path(__file__).parent / "data" / "smalltalk.npz"
+HEAD = Path(__file__).parent.parent / "data" / "smalltalk.npz"
 BUCKETS = 16384
 
 _LONGEST = 200  # characters: a longer message is a task

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from toolsift.cache import cache_folder, digest
 from toolsift.encoders.protocol import Encoder
 from toolsift.errors import StorageError, missing_extra
+from toolsift.runtime.cache import cache_folder, digest
 from toolsift_indexes import (
     DamagedIndexError,
     SQLiteIndex,

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
+from toolsift.text.words import Terms
 from toolsift_indexes import Vectors
-
-Terms = bytes
-"""Packed 32-bit hashes."""
 
 _SATURATION = 1.2
 _LENGTH_PENALTY = 0.75

@@ -16,9 +16,9 @@ from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError
 
 from toolsift.catalog.mcp_servers import ServerConfig
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.mcp.directory import Directory
-from toolsift.integrations.mcp.upstream import ON_BEHALF, Upstream, UpstreamError
 from toolsift.router import ToolRouter
+from toolsift.servers.gateway.directory import Directory
+from toolsift.servers.gateway.upstream import ON_BEHALF, Upstream, UpstreamError
 
 Context = ServerRequestContext[Any, Any]
 Outcome = types.CallToolResult | types.InputRequiredResult
@@ -26,12 +26,12 @@ Outcome = types.CallToolResult | types.InputRequiredResult
 _REMEMBERED_LINKS = 10_000
 
 
-class Search(BaseModel):
+class SearchArguments(BaseModel):
     query: str = Field(min_length=1, description="What the tool should do, in a few words of any language.")
     limit: int = Field(8, ge=1, le=50, description="How many tools to return.")
 
 
-class Call(BaseModel):
+class CallArguments(BaseModel):
     # An argument put beside `arguments` would otherwise be dropped, and the tool run without it.
     model_config = ConfigDict(extra="forbid")
 
@@ -39,7 +39,7 @@ class Call(BaseModel):
     arguments: dict[str, Any] = Field({}, description="The arguments that the tool's inputSchema asks for.")
 
 
-class _LenientCall(Call):
+class _LenientCall(CallArguments):
     arguments: dict[str, Any] | Json[dict[str, Any]] | None = None  # type: ignore[assignment]  # as models also write it
 
 
@@ -85,18 +85,20 @@ class _Gateway:
             name="search_tools",
             description=f"Find the tools for a task among those of: {areas}. Use it before saying that you cannot do "
             "something, once for each step of the task. Then run a tool with call_tool.",
-            input_schema=Search.model_json_schema(),
+            input_schema=SearchArguments.model_json_schema(),
             annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
         )
         call = types.Tool(
-            name="call_tool", description="Run a tool that search_tools found.", input_schema=Call.model_json_schema()
+            name="call_tool",
+            description="Run a tool that search_tools found.",
+            input_schema=CallArguments.model_json_schema(),
         )
         return types.ListToolsResult(tools=[search, call])
 
     async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> Outcome:
         try:
             if params.name == "search_tools":
-                return await self._search(Search.model_validate(params.arguments or {}))
+                return await self._search(SearchArguments.model_validate(params.arguments or {}))
             if params.name == "call_tool":
                 call = _LenientCall.model_validate(params.arguments or {})
                 params = params.model_copy(update={"name": call.name, "arguments": call.arguments})
@@ -124,7 +126,7 @@ class _Gateway:
         except UpstreamError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from error
 
-    async def _search(self, search: Search) -> types.CallToolResult:
+    async def _search(self, search: SearchArguments) -> types.CallToolResult:
         found: dict[str, Any] = {"tools": await self._directory.search(search.query, search.limit)}
         if problems := self._directory.problems:
             found["unavailable"] = problems

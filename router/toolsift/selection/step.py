@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from toolsift.catalog.library import View
-from toolsift.catalog.spec import builtin_name
-from toolsift.conversation import Message
 from toolsift.errors import SelectionError
-from toolsift.recent import Recent
-from toolsift.rules import Allow, check_cap, parse_choice, permitted_mask
-from toolsift.selection import Hit, Selection
-from toolsift.selector import Selector
+from toolsift.messages.conversation import Message
+from toolsift.ranking.state import View
+from toolsift.selection.cache import MessageCache
+from toolsift.selection.constraints import Allow, check_cap, parse_choice, permitted_mask
+from toolsift.selection.result import Hit, Selection
+from toolsift.selection.selector import Selector
+from toolsift.tools.spec import builtin_name
 from toolsift_indexes import Vectors
 
 
-class Turn:
+class Step:
     def __init__(
         self,
         view: View,
         messages: list[Message],
         *,
-        recent: Recent,
+        recent: MessageCache,
         allow: Allow,
         tool_choice: Any,
         pins: Sequence[str],

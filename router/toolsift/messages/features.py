@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 
 from toolsift.encoders.protocol import Encoder
-from toolsift.keywords import Terms
-from toolsift.smalltalk import Intent, read_intent
+from toolsift.messages.smalltalk import Intent, read_intent
 from toolsift.text.clauses import condense, split_clauses
 from toolsift.text.diacritics import restore_diacritics
-from toolsift.text.words import terms, tidy
+from toolsift.text.words import Terms, terms, tidy
 from toolsift_indexes import Vectors
 
 # A plain word, such as "search", counts as a tool's name only where it is marked as one.
@@ -19,7 +18,7 @@ _NAME = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class MessageFeatures:
     vectors: Vectors
     """Of the whole, then of each clause."""
     terms: list[Terms]
@@ -29,11 +28,11 @@ class Reading:
     intent: Intent
 
 
-def read(text: str, encoder: Encoder) -> Reading:
+def read(text: str, encoder: Encoder) -> MessageFeatures:
     text = tidy(condense(text))
-    clauses = split_clauses(restore_diacritics(text), terse=encoder.tuned)
+    clauses = split_clauses(restore_diacritics(text), drop_stopwords=encoder.tuned)
     vectors = encoder.embed_query(clauses)
-    return Reading(
+    return MessageFeatures(
         vectors=vectors,
         terms=[terms(clause) for clause in clauses],
         names=frozenset(map(str.lower, _NAME.findall(text))),

@@ -17,12 +17,12 @@ from pydantic_core import from_json, to_json
 from yarl import URL
 
 from toolsift.errors import CatalogError, ConversationError, SelectionError, ToolsiftError
-from toolsift.integrations.proxy.metrics import Metrics
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import Json, parse_object
 from toolsift.integrations.wire import Exchange, exchange_for, needs_routing, sse
 from toolsift.integrations.wire.relay import relay, send
-from toolsift.memo import Memo
+from toolsift.runtime.memo import Memo
+from toolsift.servers.proxy.metrics import Metrics
 
 T = TypeVar("T")
 

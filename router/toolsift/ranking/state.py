@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from toolsift.cache import digest
-from toolsift.catalog.snapshot import Entry, Snapshot, make_entries, parse_tools
-from toolsift.catalog.spec import ToolSpec, builtin_name
 from toolsift.encoders.protocol import Encoder
 from toolsift.errors import SelectionError
-from toolsift.locks import Lock
-from toolsift.memo import Memo
-from toolsift.ranking import Ranker
-from toolsift.rules import check_known
-from toolsift.store import Progress, VectorStore, storage_errors
+from toolsift.ranking.catalog import IndexedCatalog, IndexedTool, make_entries, parse_tools
+from toolsift.ranking.scores import Ranker
+from toolsift.runtime.cache import digest
+from toolsift.runtime.locks import Lock
+from toolsift.runtime.memo import Memo
+from toolsift.storage.vectors import Progress, VectorStore, storage_errors
+from toolsift.tools.patterns import check_known
+from toolsift.tools.spec import ToolSpec, builtin_name
 from toolsift_indexes import Sum, VectorIndex
 
 _REMEMBERED_TOOLS = 20_000
@@ -27,10 +27,10 @@ class View(NamedTuple):
     builtins: Sequence[Any]
 
 
-class _Shelf:
+class _RankerCache:
     """A snapshot, and its ranker as of the last lesson."""
 
-    def __init__(self, catalog: Snapshot, tuned: bool) -> None:
+    def __init__(self, catalog: IndexedCatalog, tuned: bool) -> None:
         self.catalog, self._tuned = catalog, tuned
         self._ranker: Ranker | None = None
 
@@ -41,19 +41,19 @@ class _Shelf:
         return ranker
 
 
-class Library:
+class CatalogState:
     def __init__(
         self, encoder: Encoder, index: VectorIndex | None, pins: Collection[str], progress: Progress | None
     ) -> None:
         self._index, self._pins, self._progress, self._tuned = index, pins, progress, encoder.tuned
         self._store = VectorStore(encoder, index)
         self._visitors_store = VectorStore(encoder, None)  # a request's tools stay out of the stored index
-        self._shelf = _Shelf(Snapshot([], [], []), self._tuned)
-        self._visits: Memo[_Shelf] = Memo(_REMEMBERED_TOOLS, lambda shelf: len(shelf.catalog.names) + 20)
+        self._shelf = _RankerCache(IndexedCatalog([], [], []), self._tuned)
+        self._visits: Memo[_RankerCache] = Memo(_REMEMBERED_TOOLS, lambda shelf: len(shelf.catalog.names) + 20)
         self._changing = Lock()
 
     @property
-    def catalog(self) -> Snapshot:
+    def catalog(self) -> IndexedCatalog:
         return self._shelf.catalog
 
     def replace(self, tools: Sequence[Any]) -> None:
@@ -63,7 +63,7 @@ class Library:
     def change(self, *, added: Sequence[Any] = (), removed: Collection[str] = ()) -> None:
         with self._changing:
             catalog, gone = self.catalog, set(removed)
-            check_known(gone - set(map(builtin_name, catalog.builtins)), catalog, "remove")
+            check_known(gone - set(map(builtin_name, catalog.builtins)), catalog.rows, "remove")
             kept = {
                 spec.name: (tool, spec)
                 for tool, spec in zip(catalog.tools, catalog.specs, strict=True)
@@ -89,13 +89,13 @@ class Library:
         builtins = [*own.builtins, *(tool for tool in visitors if builtin_name(tool))]
         return View(shelf.ranker(learned), [objects[position] for position in shelf.catalog.tools], builtins)
 
-    def _visit(self, own: Snapshot, visitors: Sequence[Any]) -> _Shelf:
+    def _visit(self, own: IndexedCatalog, visitors: Sequence[Any]) -> _RankerCache:
         routed, builtins = parse_tools(visitors)
         positions = [at for at, tool in enumerate(visitors, len(own.tools)) if not builtin_name(tool)]
         visiting = self._entries(own, [spec for _, spec in routed.values()], self._visitors_store)
         staying = [row for row, name in enumerate(own.names) if name not in routed]
         entries = [own.entries[row] for row in staying] + visiting
-        return _Shelf(Snapshot(entries, staying + positions, [*own.builtins, *builtins]), self._tuned)
+        return _RankerCache(IndexedCatalog(entries, staying + positions, [*own.builtins, *builtins]), self._tuned)
 
     def _install(self, routed: dict[str, tuple[Any, ToolSpec]], builtins: list[Any]) -> None:
         for pin in self._pins:
@@ -103,17 +103,19 @@ class Library:
             if routed and pin not in routed and pin not in map(builtin_name, builtins):
                 raise SelectionError(f"always_include names {pin!r}, which is not in the catalog.")
         entries = self._entries(self.catalog, [spec for _, spec in routed.values()], self._store)
-        self._shelf = _Shelf(Snapshot(entries, [tool for tool, _ in routed.values()], builtins), self._tuned)
+        self._shelf = _RankerCache(
+            IndexedCatalog(entries, [tool for tool, _ in routed.values()], builtins), self._tuned
+        )
         self._visits.clear()
 
-    def _entries(self, known: Snapshot, specs: Sequence[ToolSpec], store: VectorStore) -> list[Entry]:
+    def _entries(self, known: IndexedCatalog, specs: Sequence[ToolSpec], store: VectorStore) -> list[IndexedTool]:
         entries = {
             spec.name: known.entries[row]
             for spec in specs
             if (row := known.rows.get(spec.name)) is not None and known.specs[row] == spec
         }
         fresh = [spec for spec in specs if spec.name not in entries]
-        made = make_entries(fresh, store, terse=self._tuned, progress=self._progress)
+        made = make_entries(fresh, store, drop_stopwords=self._tuned, progress=self._progress)
         entries |= {entry.spec.name: entry for entry in made}
         return [entries[spec.name] for spec in specs]
 

@@ -2,18 +2,17 @@
 
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
-from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
-from toolsift.catalog.snapshot import Snapshot
-from toolsift.catalog.spec import builtin_name
 from toolsift.errors import SelectionError
+from toolsift.ranking.catalog import IndexedCatalog
+from toolsift.ranking.scores import Mask
+from toolsift.tools.patterns import check_known
+from toolsift.tools.spec import builtin_name
 
 Allow = Iterable[str] | Callable[[str], bool] | None
-Mask = npt.NDArray[np.bool_]
 
 
 class Choice(NamedTuple):
@@ -38,15 +37,7 @@ def check_cap(max_tools: object, pins: Iterable[str]) -> None:
         )
 
 
-def check_known(names: Iterable[str], catalog: Snapshot, argument: str) -> None:
-    for name in names:
-        if name not in catalog.rows:
-            close = get_close_matches(str(name), catalog.names, 1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise SelectionError(f"{argument} names {name!r}, which is not in the catalog.{hint}")
-
-
-def permitted_mask(allow: Allow, catalog: Snapshot) -> Mask | None:
+def permitted_mask(allow: Allow, catalog: IndexedCatalog) -> Mask | None:
     if allow is None:
         return None
     if callable(allow):
@@ -56,7 +47,7 @@ def permitted_mask(allow: Allow, catalog: Snapshot) -> Mask | None:
     return mask
 
 
-def parse_choice(tool_choice: Any, catalog: Snapshot) -> Choice:
+def parse_choice(tool_choice: Any, catalog: IndexedCatalog) -> Choice:
     """Reads LangChain's, OpenAI's and Anthropic's spellings."""
     match tool_choice:
         case None | False | "auto" | {"type": "auto"}:
@@ -72,7 +63,7 @@ def parse_choice(tool_choice: Any, catalog: Snapshot) -> Choice:
             namespaced = isinstance(tool_choice, Mapping) and tool_choice.keys() & {"namespace", "server_label"}
             if namespaced or name in map(builtin_name, catalog.builtins):
                 return Choice("auto")
-            check_known([name], catalog, "tool_choice")
+            check_known([name], catalog.rows, "tool_choice")
             return Choice("required", (name,))
         case {"type": str()} if catalog.builtins:
             return Choice("auto")

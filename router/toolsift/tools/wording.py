@@ -3,9 +3,9 @@
 import re
 from itertools import islice
 
-from toolsift.catalog.spec import ToolSpec
 from toolsift.text.clauses import condense
 from toolsift.text.words import split_name, tidy
+from toolsift.tools.spec import ToolSpec
 
 _SUMMARY_WORDS = 60
 _SUMMARY_CHARACTERS = 500

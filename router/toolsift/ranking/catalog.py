@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from toolsift.catalog.spec import ToolSpec, builtin_name, parse_tool
-from toolsift.catalog.wording import details, purpose, summary
 from toolsift.errors import CatalogError
-from toolsift.keywords import KeywordIndex, Terms
-from toolsift.store import Progress, VectorStore
-from toolsift.text.words import drop_filler, split_name, terms, tidy
+from toolsift.ranking.bm25 import KeywordIndex, Terms
+from toolsift.storage.vectors import Progress, VectorStore
+from toolsift.text.words import split_name, terms, tidy, without_stopwords
+from toolsift.tools.spec import ToolSpec, builtin_name, parse_tool
+from toolsift.tools.wording import details, purpose, summary
 from toolsift_indexes import Sum, Vectors
 
 _FIELD_WEIGHTS = (1.0, 1.0, 1.3)  # the name, the name with the description, and the parameters
@@ -22,7 +22,7 @@ _LOOKUPS = frozenset(memoryview(terms("search find list lookup query autocomplet
 _IDS = ("id", "ids", "code", "key", "symbol")
 
 
-class Entry(NamedTuple):
+class IndexedTool(NamedTuple):
     """What the index holds of one tool."""
 
     spec: ToolSpec
@@ -60,12 +60,12 @@ def parse_tools(tools: Iterable[Any], earlier: Parsed | None = None) -> tuple[Pa
 
 
 def make_entries(
-    specs: Sequence[ToolSpec], store: VectorStore, *, terse: bool, progress: Progress | None = None
-) -> list[Entry]:
+    specs: Sequence[ToolSpec], store: VectorStore, *, drop_stopwords: bool, progress: Progress | None = None
+) -> list[IndexedTool]:
     purposes = [purpose(spec) for spec in specs]
     texts = [(summary(spec, text), *map(tidy, spec.examples)) for spec, text in zip(specs, purposes, strict=True)]
-    if terse:
-        texts = [tuple(drop_filler(text) or text for text in tool) for tool in texts]
+    if drop_stopwords:
+        texts = [tuple(without_stopwords(text) or text for text in tool) for tool in texts]
     vectors = iter(store.vectors([text for tool in texts for text in tool], progress))
     entries = []
     for spec, text, embedded in zip(specs, purposes, texts, strict=True):
@@ -75,12 +75,12 @@ def make_entries(
         fields = (name, name + terms(tidy(" ".join([text, spec.group or "", *spec.examples]))), terms(details(spec)))
         needs_id = any(required.lower().endswith(_IDS) for required in spec.parameters.get("required") or ())
         finds_ids = not needs_id and not _LOOKUPS.isdisjoint(memoryview(name).cast("I"))
-        entries.append(Entry(spec, embedded, vector, total, fields, needs_id, finds_ids))
+        entries.append(IndexedTool(spec, embedded, vector, total, fields, needs_id, finds_ids))
     return entries
 
 
-class Snapshot:
-    def __init__(self, entries: Sequence[Entry], tools: Sequence[Any], builtins: Sequence[Any]) -> None:
+class IndexedCatalog:
+    def __init__(self, entries: Sequence[IndexedTool], tools: Sequence[Any], builtins: Sequence[Any]) -> None:
         self.entries, self.tools, self.builtins = entries, tools, builtins
         self.specs = tuple(entry.spec for entry in entries)
         self.names = [spec.name for spec in self.specs]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from opentelemetry import trace
 
-from toolsift.selection import Selection
+from toolsift.selection.result import Selection
 
 logger = logging.getLogger("toolsift")
 _tracer = trace.get_tracer("toolsift")

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 from typing import Any
 
-from toolsift.aliases import Aliases, aliases_of
-from toolsift.catalog.spec import ToolSpec
 from toolsift.errors import StorageError
+from toolsift.integrations.aliases import Aliases, aliases_of
 from toolsift.router import ToolRouter
-from toolsift.rules import Allow
-from toolsift.telemetry import observed
+from toolsift.selection.constraints import Allow
+from toolsift.selection.telemetry import observed
+from toolsift.tools.spec import ToolSpec
 
 logger = logging.getLogger("toolsift")
 
@@ -55,7 +55,7 @@ class Binding:
             and turn.available > router.max_tools > len(turn.pins) + 1
             and not (turn.small_talk or turn.choice.names or turn.choice.mode == "none")
         )
-        self.make_way(())
+        self.avoid_name_collision(())
         self._select()
 
     @property
@@ -73,7 +73,7 @@ class Binding:
             "parameters": {"type": "object", "properties": query, "required": ["query"], "additionalProperties": False},
         }
 
-    def make_way(self, names: Collection[str]) -> None:
+    def avoid_name_collision(self, names: Collection[str]) -> None:
         """Rename the search tool if one of these, sent beside the routed tools, has its name."""
         while any(self.search_name in taken for taken in (names, self._turn.catalog.rows, self.aliases.real)):
             self.search_name = f"toolsift_{self.search_name}"
@@ -91,7 +91,7 @@ class Binding:
         bound = [self.aliases.outward(name) for name in names if name in self.selection.names]
         return f"You can now call these tools: {', '.join(bound)}. If none fits, answer without one."
 
-    def binds_as_for(self, earlier: Any) -> bool:
+    def same_tools_as(self, earlier: Any) -> bool:
         """Whether an earlier conversation, under the same settings, got this very list."""
         then = self._router.turn(earlier, allow=self._allow, tools=self.given).select(self._cap)
         return (then.names, then.small_talk) == (self.selection.names, self.selection.small_talk)

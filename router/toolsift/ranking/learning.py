@@ -7,8 +7,8 @@ import weakref
 from collections.abc import Collection
 
 from toolsift.errors import StorageError
-from toolsift.locks import Lock, at_fork
-from toolsift.store import storage_errors
+from toolsift.runtime.locks import Lock, at_fork
+from toolsift.storage.vectors import storage_errors
 from toolsift_indexes import Sum, VectorIndex, Vectors
 
 logger = logging.getLogger("toolsift")
@@ -20,7 +20,7 @@ _refreshers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 at_fork(before=lambda: list(map(threading.Thread.join, list(_refreshers))))
 
 
-class Lessons:
+class LearnedVectors:
     """In memory, and in a stored index if there is one. `sums` is replaced on each change, never edited."""
 
     def __init__(self, index: VectorIndex | None) -> None:

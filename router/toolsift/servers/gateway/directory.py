@@ -10,10 +10,10 @@ import anyio
 
 from toolsift.catalog import parse_tool
 from toolsift.catalog.mcp_servers import ServerConfig
-from toolsift.catalog.names import unique_names
 from toolsift.errors import CatalogError, ToolsiftError
-from toolsift.integrations.mcp.upstream import Upstream
 from toolsift.router import ToolRouter
+from toolsift.servers.gateway.upstream import Upstream
+from toolsift.tools.names import unique_names
 
 logger = logging.getLogger("toolsift")
 

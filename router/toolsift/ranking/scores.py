@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from toolsift.catalog.snapshot import Snapshot
-from toolsift.reading import Reading
-from toolsift.rules import Mask
-from toolsift_indexes import Shortlist, Sum, Vectors, unit
+from toolsift.encoders.protocol import unit
+from toolsift.messages.features import MessageFeatures
+from toolsift.ranking.catalog import IndexedCatalog
+from toolsift.ranking.shortlist import Shortlist
+from toolsift_indexes import Sum, Vectors
 
+Mask = npt.NDArray[np.bool_]
 Rows = npt.NDArray[np.intp]
 
 # The weight of each signal.
@@ -33,7 +35,7 @@ _KEYWORD_HALF = 6.0  # a BM25 score this low is half noise, even as the best of 
 _serials = count()
 
 
-class Scores(NamedTuple):
+class TextScores(NamedTuple):
     rows: Rows
     chances: Vectors
     """The logarithm of the chance that the message needs each row's tool."""
@@ -54,12 +56,12 @@ def log_softmax(scores: npt.NDArray[Any]) -> Vectors:
 
 
 class Ranker:
-    def __init__(self, catalog: Snapshot, learned: dict[str, Sum], *, tuned: bool) -> None:
+    def __init__(self, catalog: IndexedCatalog, learned: dict[str, Sum], *, tuned: bool) -> None:
         self.catalog, self.learned, self._tuned = catalog, learned, tuned
         self.serial = next(_serials)
         self._vectors = _taught_vectors(catalog, learned)
 
-    def score(self, reading: Reading, permitted: Mask | None) -> Scores:
+    def score(self, reading: MessageFeatures, permitted: Mask | None) -> TextScores:
         catalog = self.catalog
         named = [catalog.lower_rows[name] for name in reading.names if name in catalog.lower_rows]
         words = self._keywords(reading, permitted)
@@ -88,9 +90,9 @@ class Ranker:
         if named:
             is_named = np.isin(rows, named)
             total[is_named], signals[is_named] = 0, signals[is_named] | _NAMED
-        return Scores(rows, total, signals, 1.0 if named else float(cosines.max()))
+        return TextScores(rows, total, signals, 1.0 if named else float(cosines.max()))
 
-    def _keywords(self, reading: Reading, permitted: Mask | None) -> Vectors:
+    def _keywords(self, reading: MessageFeatures, permitted: Mask | None) -> Vectors:
         """For each clause, from 0 to 1: one wordy part of a request does not drown the next."""
         scores = self.catalog.keywords.scores(reading.terms)
         if permitted is not None:
@@ -98,7 +100,7 @@ class Ranker:
         scores /= scores.max(axis=1, keepdims=True) + _KEYWORD_HALF
         return scores
 
-    def _candidates(self, reading: Reading, words: Vectors, named: list[int], permitted: Mask | None) -> Rows:
+    def _candidates(self, reading: MessageFeatures, words: Vectors, named: list[int], permitted: Mask | None) -> Rows:
         if len(self._vectors) <= 3 * SHORTLIST:
             return np.arange(len(self._vectors)) if permitted is None else np.flatnonzero(permitted)
         whole, *clauses = (self._shortlist.distances(vector) for vector in reading.vectors[:4])
@@ -119,7 +121,7 @@ def _cut(ranks: npt.NDArray[np.uint16], size: int, permitted: Mask | None) -> in
     return int(np.bincount(ranks if permitted is None else ranks[permitted]).cumsum().searchsorted(size))
 
 
-def _taught_vectors(catalog: Snapshot, learned: dict[str, Sum]) -> Vectors:
+def _taught_vectors(catalog: IndexedCatalog, learned: dict[str, Sum]) -> Vectors:
     """Each tool's vector, drawn toward its examples and the requests that it has served."""
     taught = dict(catalog.taught_by_example)
     for name in learned.keys() & catalog.rows.keys():

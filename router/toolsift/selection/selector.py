@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolsift.cache import digest
-from toolsift.conversation import Message
-from toolsift.ranking import SIGNALS, Ranker, Scores
-from toolsift.reading import Reading
-from toolsift.recent import Recent
-from toolsift.rules import Mask
-from toolsift.selection import Hit
-from toolsift.smalltalk import awaits_answer, small_talk_chance
+from toolsift.messages.conversation import Message
+from toolsift.messages.features import MessageFeatures
+from toolsift.messages.smalltalk import awaits_answer, small_talk_chance
+from toolsift.ranking.scores import SIGNALS, Mask, Ranker, TextScores
+from toolsift.runtime.cache import digest
+from toolsift.selection.cache import MessageCache
+from toolsift.selection.result import Hit
 from toolsift_indexes import Vectors
 
 LOOKBACK = 16  # messages
@@ -38,13 +37,15 @@ _REPLY_CHARACTERS = 200
 
 
 class Evidence(NamedTuple):
-    scores: Scores
+    scores: TextScores
     loss: float = 0.0
     note: str = ""
 
 
 class Selector:
-    def __init__(self, ranker: Ranker, recent: Recent, permitted: Mask | None, messages: Sequence[Message]) -> None:
+    def __init__(
+        self, ranker: Ranker, recent: MessageCache, permitted: Mask | None, messages: Sequence[Message]
+    ) -> None:
         self._ranker, self._recent, self._permitted, self._messages = ranker, recent, permitted, messages
         self._scope = (ranker.serial, None if permitted is None else digest(np.packbits(permitted).tobytes()))
         self._turns = [at for at, message in enumerate(messages) if message.role == "user"]
@@ -114,7 +115,7 @@ class Selector:
             start -= 1
         return self._messages[start:end]
 
-    def _scores(self, text: str) -> Scores:
+    def _scores(self, text: str) -> TextScores:
         key = (self._scope, digest(text))
         return self._recent.scores.get(key, lambda: self._ranker.score(self._recent.read(text), self._permitted))
 
@@ -138,7 +139,7 @@ class Selector:
         return hits
 
 
-def _substance(reading: Reading, scores: Scores) -> float:
+def _substance(reading: MessageFeatures, scores: TextScores) -> float:
     """From 0 for a "yes" or a bare detail, to 1 for a request that stands on its own."""
     return 1.0 if scores.peak >= 1 else min(1, 1.5 * reading.intent.task) * min(1, scores.peak / CLEAR)
 

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
-from toolsift.locks import Lock
+from toolsift.runtime.locks import Lock
 
 T = TypeVar("T")
 

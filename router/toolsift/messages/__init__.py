@@ -1,0 +1,1 @@
+"""Conversations in any format, and what routing reads from each message."""

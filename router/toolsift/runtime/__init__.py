@@ -1,0 +1,1 @@
+"""Locks, caches and limits of the process. Nothing here knows of tools or messages."""

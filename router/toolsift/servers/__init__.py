@@ -1,0 +1,1 @@
+"""The HTTP proxy and the MCP gateway."""

@@ -1,0 +1,1 @@
+"""Where vectors are kept between runs."""

@@ -1,0 +1,1 @@
+"""What a tool is: its spec, its names, and the text that stands for it."""
