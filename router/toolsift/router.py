@@ -1,7 +1,7 @@
 """`ToolRouter`: a catalog, a model, and the calls that users make."""
 
-import asyncio
 from collections.abc import Iterable, Mapping
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,12 +13,13 @@ from toolsift.messages.conversation import parse_conversation
 from toolsift.ranking.learning import LearnedVectors
 from toolsift.ranking.state import CatalogState
 from toolsift.selection.cache import MessageCache
-from toolsift.selection.constraints import Allow, check_cap, name_list
+from toolsift.selection.constraints import check_cap
+from toolsift.selection.permissions import Allow
 from toolsift.selection.result import Hit, Selection
 from toolsift.selection.step import Step
 from toolsift.selection.telemetry import observed
 from toolsift.storage.vectors import Progress, open_stored
-from toolsift.tools.patterns import check_known
+from toolsift.tools.patterns import name_list
 from toolsift_indexes import Vectors
 
 Tools = Iterable[Any] | str | Path
@@ -91,7 +92,7 @@ class ToolRouter:
     ) -> Selection:
         """The tools to bind for the conversation's last turn.
 
-        `allow` holds the permitted names, or is a test of a name. `tools` join the catalog for this
+        `allow` holds the permitted names or patterns, or is a test of a name. `tools` join the catalog for this
         call alone, in place of any of the same name.
         """
         cap = self.max_tools if max_tools is None else max_tools
@@ -99,7 +100,9 @@ class ToolRouter:
 
     async def aselect(self, conversation: Any, **options: Any) -> Selection:
         """`select`, off the event loop."""
-        return await asyncio.to_thread(self.select, conversation, **options)
+        import anyio.to_thread
+
+        return await anyio.to_thread.run_sync(partial(self.select, conversation, **options))
 
     def search(self, text: str, k: int = 5, *, allow: Allow = None) -> list[Hit]:
         """The `k` best tools for a text, with no regard to small talk, pins or the cap."""
@@ -147,8 +150,7 @@ class ToolRouter:
     def learn(self, request: Any, tool_names: str | Iterable[str], *, tools: Iterable[Any] = ()) -> None:
         """Record that a model served this request, or a conversation's last one, by calling these tools."""
         turn = self.turn(request, tools=tools)
-        names = name_list(tool_names)
-        check_known(names, turn.catalog.rows, "learn")
+        names = [turn.catalog.resolve(name, "learn") for name in name_list(tool_names)]
         if (vector := turn.request_vector()) is not None:
             self._lessons.add(names, vector)
 

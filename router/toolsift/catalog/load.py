@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from toolsift.catalog.files import LINES, SUFFIXES, read_documents, suffix
 from toolsift.errors import CatalogError
+from toolsift.tools.builtins import builtin_name
 from toolsift.tools.names import unique_names
-from toolsift.tools.spec import builtin_name, parse_tool
+from toolsift.tools.spec import parse_tool
 
 logger = logging.getLogger("toolsift")
 

@@ -11,7 +11,7 @@ from toolsift.catalog.files import read_documents
 from toolsift.errors import CatalogError
 from toolsift.evaluation.rows import LabelError
 from toolsift.evaluation.turns import Turn, read_turns
-from toolsift.tools.spec import builtin_name
+from toolsift.tools.builtins import builtin_name
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample" / "queries.jsonl"
 TOOLS_FILES = ("tools.jsonl", "tools.jsonl.gz")

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 from typing import Any
 
-from toolsift.errors import StorageError
+from toolsift.errors import SelectionError, StorageError
 from toolsift.integrations.aliases import Aliases, aliases_of
 from toolsift.router import ToolRouter
-from toolsift.selection.constraints import Allow
+from toolsift.selection.permissions import Allow
 from toolsift.selection.telemetry import observed
 from toolsift.tools.spec import ToolSpec
 
@@ -102,6 +102,15 @@ class Binding:
     def permitted_tool(self, name: str) -> Any | None:
         """The caller's object for a tool that may run, bound or not."""
         return self._turn.view.tools[self._turn.catalog.rows[name]] if self._turn.permits(name) else None
+
+    def permits(self, name: str) -> bool:
+        """Whether a call to this name, as the caller spells it, may reach the caller. It need not be in the catalog."""
+        if name in self._turn.catalog.rows:
+            return self._turn.permits(name)
+        try:
+            return self._turn.permissions.permits(name)
+        except SelectionError:  # no answer can be had, as from an async test in the middle of a stream
+            return False
 
     def forbids(self, name: str) -> bool:
         """Whether this is a catalog tool that `allow` does not permit."""

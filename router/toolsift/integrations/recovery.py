@@ -32,8 +32,10 @@ class Recovery:
         return self._routing.permits(name) if name in self._unrouted else name in self._binding.selection.names
 
     def hides(self, name: str) -> bool:
-        if name in self._unrouted or self._binding.forbids(name):
+        if name in self._unrouted:
             return not self._routing.permits(name)
+        if self._binding.forbids(name):
+            return True
         return self._binding.recover and name == self._binding.search_name
 
     def answer(self, calls: Sequence[Call]) -> list[tuple[Call, str]]:

@@ -8,7 +8,8 @@ from typing import Any
 from toolsift.lint.parameters import check_parameters
 from toolsift.lint.rules import RULES, Rule, enabled, matching
 from toolsift.lint.wording import check_description, check_name
-from toolsift.tools.spec import ToolSpec, builtin_name, parse_tool
+from toolsift.tools.builtins import builtin_name
+from toolsift.tools.spec import ToolSpec, parse_tool
 
 __all__ = ["RULES", "Finding", "Rule", "lint"]
 

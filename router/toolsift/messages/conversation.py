@@ -55,6 +55,8 @@ def _get(item: Any, key: str) -> Any:
 
 
 def _parse_message(raw: Any) -> Message | None:
+    if type(raw) is Message:
+        return raw
     if type(raw) is dict and len(raw) == 2 and raw.get("role") in ("user", "assistant"):  # most of a long history
         text = raw.get("content")
         if type(text) is str and len(text) <= MAX_MESSAGE_CHARACTERS:

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toolsift.errors import CatalogError
-from toolsift.ranking.bm25 import KeywordIndex, Terms
+from toolsift.ranking.bm25 import KeywordIndex
 from toolsift.storage.vectors import Progress, VectorStore
-from toolsift.text.words import split_name, terms, tidy, without_stopwords
-from toolsift.tools.spec import ToolSpec, builtin_name, parse_tool
+from toolsift.text.words import Terms, split_name, terms, tidy, without_stopwords
+from toolsift.tools.builtins import builtin_name
+from toolsift.tools.patterns import Spelling, ToolNames, check_known, is_glob
+from toolsift.tools.spec import ToolSpec, parse_tool
 from toolsift.tools.wording import details, purpose, summary
 from toolsift_indexes import Sum, Vectors
 
@@ -101,6 +103,17 @@ class IndexedCatalog:
         finders = np.array([entry.finds_ids for entry in entries], np.float32)
         self.finds_ids = finders / (1 + np.bincount(self.groups, finders)[self.groups] / _FEW_LOOKUPS)
         """Less for each of a group's lookups, the more it has."""
+
+    @cached_property
+    def tool_names(self) -> ToolNames:
+        return ToolNames([Spelling(spec.name, spec.own_name) for spec in self.specs])
+
+    def resolve(self, name: str, argument: str) -> str:
+        """The catalog's name for a tool that is given by that name or by its own."""
+        if name not in self.rows and not is_glob(name) and len(rows := self.tool_names.find(name)) == 1:
+            return self.names[rows[0]]
+        check_known([name], self.rows, argument)
+        return name
 
     @cached_property
     def area_of(self) -> list[str]:

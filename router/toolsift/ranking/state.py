@@ -13,8 +13,9 @@ from toolsift.runtime.cache import digest
 from toolsift.runtime.locks import Lock
 from toolsift.runtime.memo import Memo
 from toolsift.storage.vectors import Progress, VectorStore, storage_errors
-from toolsift.tools.patterns import check_known
-from toolsift.tools.spec import ToolSpec, builtin_name
+from toolsift.tools.builtins import builtin_name
+from toolsift.tools.patterns import Spelling, ToolNames, check_known
+from toolsift.tools.spec import ToolSpec
 from toolsift_indexes import Sum, VectorIndex
 
 _REMEMBERED_TOOLS = 20_000
@@ -98,10 +99,12 @@ class CatalogState:
         return _RankerCache(IndexedCatalog(entries, staying + positions, [*own.builtins, *builtins]), self._tuned)
 
     def _install(self, routed: dict[str, tuple[Any, ToolSpec]], builtins: list[Any]) -> None:
-        for pin in self._pins:
-            # With no tools of its own, a router gets them from each request.
-            if routed and pin not in routed and pin not in map(builtin_name, builtins):
-                raise SelectionError(f"always_include names {pin!r}, which is not in the catalog.")
+        if routed and self._pins:  # with no tools of its own, a router gets them from each request
+            spellings = [Spelling(spec.name, spec.own_name) for _, spec in routed.values()]
+            names = ToolNames(spellings + [Spelling(name, name) for name in map(str, map(builtin_name, builtins))])
+            for pin in self._pins:
+                if not names.find(pin):
+                    raise SelectionError(names.explain_miss(pin, "always_include"))
         entries = self._entries(self.catalog, [spec for _, spec in routed.values()], self._store)
         self._shelf = _RankerCache(
             IndexedCatalog(entries, [tool for tool, _ in routed.values()], builtins), self._tuned

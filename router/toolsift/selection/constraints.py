@@ -1,30 +1,18 @@
-"""The caller's constraints on a selection: permissions, `tool_choice` and the cap."""
+"""The caller's constraints on a selection: `tool_choice` and the cap."""
 
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
-
-import numpy as np
 
 from toolsift.errors import SelectionError
 from toolsift.ranking.catalog import IndexedCatalog
-from toolsift.ranking.scores import Mask
-from toolsift.tools.patterns import check_known
-from toolsift.tools.spec import builtin_name
-
-Allow = Iterable[str] | Callable[[str], bool] | None
+from toolsift.tools.builtins import builtin_name
 
 
 class Choice(NamedTuple):
     mode: Literal["auto", "none", "required"]
     names: tuple[str, ...] = ()
     """The tools that `tool_choice` names. A provider rejects a request that lacks one."""
-
-
-def name_list(names: Any) -> list[str]:
-    """One name is not a list of letters, and a tool stands for its name."""
-    given = [names] if isinstance(names, str) else names
-    return list(dict.fromkeys(getattr(name, "name", getattr(name, "__name__", name)) for name in given))
 
 
 def check_cap(max_tools: object, pins: Iterable[str]) -> None:
@@ -35,16 +23,6 @@ def check_cap(max_tools: object, pins: Iterable[str]) -> None:
             f"{len(pins)} tools are pinned by always_include or tool_choice ({', '.join(pins)}), "
             f"but max_tools is {max_tools}. Pin fewer, or raise max_tools."
         )
-
-
-def permitted_mask(allow: Allow, catalog: IndexedCatalog) -> Mask | None:
-    if allow is None:
-        return None
-    if callable(allow):
-        return np.fromiter(map(allow, catalog.names), np.bool_, len(catalog.names))
-    mask = np.zeros(len(catalog.names), np.bool_)
-    mask[[catalog.rows[name] for name in name_list(allow) if name in catalog.rows]] = True
-    return mask
 
 
 def parse_choice(tool_choice: Any, catalog: IndexedCatalog) -> Choice:
@@ -63,8 +41,7 @@ def parse_choice(tool_choice: Any, catalog: IndexedCatalog) -> Choice:
             namespaced = isinstance(tool_choice, Mapping) and tool_choice.keys() & {"namespace", "server_label"}
             if namespaced or name in map(builtin_name, catalog.builtins):
                 return Choice("auto")
-            check_known([name], catalog.rows, "tool_choice")
-            return Choice("required", (name,))
+            return Choice("required", (catalog.resolve(name, "tool_choice"),))
         case {"type": str()} if catalog.builtins:
             return Choice("auto")
     raise SelectionError(

@@ -10,10 +10,11 @@ from toolsift.errors import SelectionError
 from toolsift.messages.conversation import Message
 from toolsift.ranking.state import View
 from toolsift.selection.cache import MessageCache
-from toolsift.selection.constraints import Allow, check_cap, parse_choice, permitted_mask
+from toolsift.selection.constraints import check_cap, parse_choice
+from toolsift.selection.permissions import Allow, Permissions
 from toolsift.selection.result import Hit, Selection
 from toolsift.selection.selector import Selector
-from toolsift.tools.spec import builtin_name
+from toolsift.tools.builtins import builtin_name
 from toolsift_indexes import Vectors
 
 
@@ -31,14 +32,17 @@ class Step:
     ) -> None:
         self.catalog, self.view, self._messages = view.ranker.catalog, view, messages
         self.choice = parse_choice(tool_choice, self.catalog)
-        self.permitted = permitted_mask(allow, self.catalog)
+        self.permissions = permissions = Permissions(allow)
+        self.permitted = permissions.mask(self.catalog.tool_names) if permissions.restricted else None
+        self.builtins = [*filter(None, map(permissions.permitted_builtin, view.builtins))]
         self.available = len(self.catalog.names) if self.permitted is None else int(self.permitted.sum())
         for name in self.choice.names:
             if not self.permits(name):
                 raise SelectionError(f"tool_choice names {name!r}, which `allow` does not permit.")
-        if self.choice.mode == "required" and not (self.available or view.builtins):
+        if self.choice.mode == "required" and not (self.available or self.builtins):
             raise SelectionError("tool_choice requires a call, but there is no permitted tool to call.")
-        self.pins = {name: "always included" for name in pins if self.permits(name)}
+        pinned = [self.catalog.names[row] for pin in pins for row in self.catalog.tool_names.find(pin)]
+        self.pins = {name: "always included" for name in pinned if self.permits(name)}
         self.pins |= dict.fromkeys(self.choice.names, "named by tool_choice")
         self._selector = Selector(view.ranker, recent, self.permitted, messages)
         may_skip = skip_small_talk and self.choice.mode == "auto" and self.available > 0
@@ -59,7 +63,7 @@ class Step:
         check_cap(cap, self.pins)
         hits = {} if self.choice.mode == "none" or not self.available else self._choose(cap, found)
         rows = sorted(hits)
-        builtins = [] if self.choice.mode == "none" else self.view.builtins
+        builtins = [] if self.choice.mode == "none" else self.builtins
         return Selection(
             tools=[*(self.view.tools[row] for row in rows), *builtins],
             names=[*(self.catalog.names[row] for row in rows), *(str(builtin_name(tool)) for tool in builtins)],

@@ -10,15 +10,16 @@ import orjson
 from pydantic import AliasChoices, BaseModel, Field, StringConstraints, ValidationError
 
 from toolsift.errors import CatalogError
+from toolsift.tools.builtins import ENVELOPES, SCHEMA_KEYS
 
 BYTES_PER_TOKEN = 4
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
-_ENVELOPES = ("function", "custom", "toolSpec")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolSpec:
     name: str
+    own_name: str
+    """As its author wrote it. It differs from `name` if a loader renamed the tool."""
     description: str
     parameters: dict[str, Any]
     group: str | None
@@ -37,24 +38,11 @@ class _Schema(BaseModel):
 
 class _Definition(BaseModel):
     name: Annotated[str, StringConstraints(pattern=r"\S")]
+    original_name: str | None = None
     description: str | None = None
-    parameters: _Schema | None = Field(None, validation_alias=AliasChoices(*_SCHEMA_KEYS))
+    parameters: _Schema | None = Field(None, validation_alias=AliasChoices(*SCHEMA_KEYS))
     group: str | None = None
     examples: list[str | dict[str, Any]] | None = None
-
-
-def builtin_name(tool: Any) -> str | None:
-    """The name of a provider's own tool, or of a kind unknown here; None for a tool to route."""
-    if not isinstance(tool, dict):
-        return None
-    kind = tool.get("type")
-    if isinstance(kind, str) and kind not in ("function", "custom", "object"):
-        return None if "inputSchema" in tool else str(tool.get("name") or kind)
-    if len(tool) == 1:  # Gemini's {"google_search": {}}, Bedrock's {"cachePoint": {...}}
-        [(key, value)] = tool.items()
-        if isinstance(value, dict) and key not in (*_ENVELOPES, *_SCHEMA_KEYS):
-            return str(key)
-    return None
 
 
 def parse_tool(tool: Any) -> ToolSpec:
@@ -66,7 +54,7 @@ def parse_tool(tool: Any) -> ToolSpec:
         place = ".".join(map(str, problem["loc"][:3]))
         reason = "Input should be a JSON Schema object" if problem["type"] == "model_type" else problem["msg"]
         raise CatalogError(f"Tool {reprlib.repr(fields.get('name') or tool)}: {place}: {reason}") from None
-    parameters = next((fields[key] for key in _SCHEMA_KEYS if key in fields), None) or {}
+    parameters = next((fields[key] for key in SCHEMA_KEYS if key in fields), None) or {}
     description = definition.description or ""
     try:
         content = orjson.dumps([definition.name, description, parameters], str, orjson.OPT_NON_STR_KEYS)
@@ -78,6 +66,7 @@ def parse_tool(tool: Any) -> ToolSpec:
         content = ascii((description, parameters)).encode()  # valid JSON that orjson refuses, such as a 65-bit maximum
     return ToolSpec(
         name=definition.name,
+        own_name=definition.original_name or definition.name,
         description=description,
         parameters=parameters,
         group=definition.group,
@@ -90,7 +79,7 @@ def parse_tool(tool: Any) -> ToolSpec:
 def _fields(tool: Any) -> Mapping[str, Any]:
     if isinstance(tool, Mapping):
         fields = dict(tool)
-        for envelope in _ENVELOPES:
+        for envelope in ENVELOPES:
             if isinstance(tool.get(envelope), Mapping):
                 fields |= tool[envelope]
         if "toolSpec" in tool and isinstance(fields.get("inputSchema"), Mapping):

@@ -18,10 +18,9 @@ from toolsift.integrations.langchain.call import ModelRouting
 from toolsift.integrations.langchain.model import routed
 from toolsift.integrations.langchain.tools import bindable, deferred, name_of
 from toolsift.integrations.recovery import unavailable
-from toolsift.integrations.routing import as_test
 from toolsift.ranking.catalog import parse_tools
 from toolsift.router import ToolRouter, Tools
-from toolsift.selection.constraints import Allow
+from toolsift.selection.permissions import Allow, Permissions
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
@@ -53,7 +52,7 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
         learn: bool = False,
         **options: Any,
     ) -> None:
-        self._allow = allow if allow is None or callable(allow) else as_test(allow)
+        self._allow = allow if allow is None or callable(allow) else Permissions(allow)
         self._recover, self._learn = recover, learn
         self._definitions: list[Any] = []
         if isinstance(tools, ToolRouter):
@@ -109,7 +108,7 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
     def _permitted_call(self, request: ToolCallRequest) -> ToolCallRequest | None:
         """Checked again here: a run may resume, after an interrupt, under other permissions."""
         name = request.tool_call["name"]
-        if not as_test(self._permissions(request.state, request.runtime))(name):
+        if not Permissions(self._permissions(request.state, request.runtime)).permits(name):
             return None
         if request.tool is None:
             known = Binding(self.router, (), tool_choice="none").permitted_tool(name)
@@ -119,14 +118,14 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
 
     def _permissions(self, state: Any, runtime: Any) -> Allow:
         policy: Any = self._allow
-        if policy is None:
-            return None
+        if not callable(policy):
+            return Permissions(policy)
         if inspect.isbuiltin(policy) or "request" not in inspect.signature(policy).parameters:
             return lambda name: _verdict(policy(name))
         allow = policy(AgentRequest(state["messages"], state, runtime))
         if not isinstance(allow, Iterable) and not callable(allow):
             raise SelectionError(f"allow(request) must return names or a test of a name, not {allow!r}.")
-        return as_test(allow)
+        return Permissions(allow)
 
 
 def _verdict(answer: Any) -> bool:

@@ -18,7 +18,8 @@ from toolsift.integrations.langchain.call import ModelCall, ModelRouting
 from toolsift.integrations.langchain.stream import ChunkStream
 from toolsift.router import ToolRouter
 from toolsift.runtime.cache import digest
-from toolsift.tools.spec import builtin_name, parse_tool
+from toolsift.tools.builtins import builtin_name
+from toolsift.tools.spec import parse_tool
 
 
 def wrap(model: Any, router: ToolRouter, **options: Any) -> Any:

@@ -9,7 +9,8 @@ from toolsift.integrations.aliases import Aliases
 from toolsift.integrations.binding import Binding
 from toolsift.integrations.definitions import function_of, is_strict, move_marker, without_catalog_keys
 from toolsift.integrations.values import field
-from toolsift.tools.spec import builtin_name, parse_tool
+from toolsift.tools.builtins import builtin_name
+from toolsift.tools.spec import parse_tool
 
 
 def name_of(tool: Any) -> str:

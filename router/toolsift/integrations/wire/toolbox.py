@@ -7,8 +7,8 @@ from toolsift.errors import CatalogError
 from toolsift.integrations.binding import Binding
 from toolsift.integrations.definitions import function_of, is_strict, without_catalog_keys
 from toolsift.integrations.routing import Routing
-from toolsift.integrations.values import Json, changed, field, without
-from toolsift.tools.spec import builtin_name
+from toolsift.integrations.values import Json, without
+from toolsift.tools.builtins import builtin_name
 
 
 class Toolbox:
@@ -45,12 +45,9 @@ class Toolbox:
         return [*filter(None, tools), *(tool for tool in self._deferred if str(tool.get("name")) in waiting)]
 
     def native(self, tool: Any, name: str, binding: Binding) -> Json:
-        """The caller's own dict, if the provider takes it as it is. Empty for a namespace with no permitted tool."""
+        """The caller's own dict, if the provider takes it as it is."""
         if builtin_name(tool):
-            if tool.get("type") != "namespace" or self._routing.allow is None:
-                return dict(tool)
-            members = [member for member in tool.get("tools") or [] if self._routing.permits(field(member, "name"))]
-            return changed(tool, tools=members) if members else {}
+            return dict(tool)
         if isinstance(tool, dict) and self._is_native(tool):
             return without_catalog_keys(without(tool, "defer_loading") if tool.get("defer_loading") else tool)
         return self._define(function_of(binding.spec(name)), is_strict(tool) is True)
