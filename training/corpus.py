@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,10 +14,12 @@ from toolsift.tools.wording import summary
 
 WRITTEN = Path(__file__).parent / "data"
 REQUESTS = {"written": "requests.jsonl", "implied": "implied.jsonl"}
-PUBLIC_SETS = (
-    "acebench", "bfcl-static", "glaive", "nestools", "seal-tools", "toolace-xlam-sample", "toolalpaca",
-    "massive-en", "massive-vi", "massive-multi",
-)  # fmt: skip
+# How many requests to take of each. The large sets are uniform, and the teacher's time goes by the token.
+PUBLIC_SETS = {
+    "acebench": 700, "bfcl-static": 1000, "glaive": 400, "nestools": 200, "seal-tools": 500,
+    "toolace-xlam-sample": 500, "toolalpaca": 250, "massive-en": 3000, "massive-vi": 4000, "massive-multi": 3000,
+    "banking77": 3000, "nlupp": 1400,
+}  # fmt: skip
 
 Wordings = tuple[str, ...]  # one tool, in each language that it is described in
 
@@ -57,12 +60,13 @@ def _catalogs(data: Path) -> dict[str, dict[str, list[dict[str, Any]]]]:
     return catalogs
 
 
-def load_examples(data: Path) -> dict[str, list[Example]]:
+def load_examples(data: Path, *, sampled: bool = False) -> dict[str, list[Example]]:
     """Labelled requests by source. A model-written source is named `written/CATALOG` or `implied/CATALOG`."""
     catalogs = _catalogs(data)
     rows = [(f"{kind}/{row['catalog']}", row) for kind, file in REQUESTS.items() for row in read_rows(WRITTEN / file)]
-    for name in PUBLIC_SETS:
-        for row in read_rows(data / "train" / name / "queries.jsonl.gz"):
+    for name, count in PUBLIC_SETS.items():
+        public = read_rows(data / "train" / name / "queries.jsonl.gz")
+        for row in random.Random(0).sample(public, min(count, len(public))) if sampled else public:
             asked = [message["content"] for message in row["messages"] if message["role"] == "user"]
             rows.append((name, row | {"catalog": name, "text": " ".join(asked)}))
     sources = defaultdict(list)
