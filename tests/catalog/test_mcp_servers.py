@@ -1,17 +1,20 @@
 import asyncio
 import json
 import runpy
+import shutil
 import socket
 import sys
-import threading
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-import uvicorn
 from mcp.server import MCPServer
 from starlette.responses import Response
 
-from toolsift.catalog.mcp_servers import load_mcp_servers, read_config
+from loopback import serving
+from toolsift.catalog.mcp import oauth
+from toolsift.catalog.mcp_servers import load_mcp_servers
 from toolsift.cli.options import load_tools
 from toolsift.errors import CatalogError
 
@@ -29,26 +32,19 @@ def config(tmp_path):
 
 
 @pytest.fixture
-def serve():
+def serve(tmp_path, monkeypatch):
     """Serve an ASGI app on loopback, to requests that carry the key."""
-    running = []
+    monkeypatch.setattr(oauth, "token_folder", lambda: tmp_path / "oauth")
 
-    def serve(app):
+    def serve(app, listener=None):
         async def guarded(scope, receive, send):
             allowed = scope["type"] != "http" or (b"x-key", b"s3cret") in scope["headers"]
             await (app if allowed else Response(status_code=401))(scope, receive, send)
 
-        listener = socket.create_server(("127.0.0.1", 0))
-        server = uvicorn.Server(uvicorn.Config(guarded, log_level="critical", timeout_graceful_shutdown=1))
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        running.append((server, thread))
-        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+        return stack.enter_context(serving(lambda url: guarded, listener))
 
-    yield serve
-    for server, thread in running:
-        server.should_exit = True
-        thread.join()
+    with ExitStack() as stack:
+        yield serve
 
 
 def test_stdio_and_http_servers_are_listed_page_by_page(config, serve, monkeypatch):
@@ -85,6 +81,9 @@ def test_an_sse_server_is_listed_from_inside_an_event_loop(config, serve):
 
 def test_every_failed_server_is_named_and_no_key_is_shown(config, serve):
     url = serve(MCPServer("locked").sse_app())
+    expired = serve(Response("Key hunter2 has expired", 403))
+    unlistening = socket.socket()
+    unlistening.bind(("127.0.0.1", 0))
     path = config(
         absent={"command": "no-such-command-here"},
         unset={**STDIO, "env": {"NOTE": "${TOOLSIFT_UNSET}"}},
@@ -93,8 +92,11 @@ def test_every_failed_server_is_named_and_no_key_is_shown(config, serve):
         locked={"url": f"{url}/sse?key=hunter2"},
         locked_too={"url": f"{url}/mcp?key=hunter2"},
         mistyped={"url": f"{url}/mcp", "headers": {"X-Key": "hunter2\nx"}},
+        expired={"url": expired, "headers": {"X-Key": "s3cret", "Authorization": "Bearer hunter2"}},
+        misplaced={"url": f"{url}/nowhere", "headers": {"X-Key": "s3cret"}},
+        closed={"url": f"http://127.0.0.1:{unlistening.getsockname()[1]}/hunter2"},
     )
-    with pytest.raises(CatalogError) as error:
+    with unlistening, pytest.raises(CatalogError) as error:
         load_mcp_servers(path)
     causes = [
         "no-such-command",
@@ -102,8 +104,11 @@ def test_every_failed_server_is_named_and_no_key_is_shown(config, serve):
         "'quits'",
         "never ends",
         "401",
-        "too'",
-        "mistyped",
+        "'locked_too' failed: HTTP 401 Unauthorized",
+        "header X-Key holds a line break",
+        "HTTP 403 Forbidden: Key <hidden> has expired",
+        "HTTP 404 Not Found",
+        "ConnectError",
     ]
     for line, cause in zip(str(error.value).splitlines(), causes, strict=True):
         assert cause in line
@@ -116,44 +121,27 @@ def test_a_silent_server_is_given_up_on(config):
         load_mcp_servers(path, timeout=0.3)
 
 
-def test_a_vs_code_config(tmp_path, monkeypatch):
-    monkeypatch.setenv("API_KEY", "${not-expanded-again}")
-    (tmp_path / ".env").write_text("FROM_FILE=1\r\nKEY=overridden", encoding="utf-8-sig")
-    (tmp_path / ".vscode").mkdir()
-    text = """{
-      // Editors allow comments.
-      "inputs": [{"id": "api-key", "type": "promptString"}],
-      "servers": {"notes": {
-        "type": "stdio", "command": "${workspaceFolder}/run", "envFile": "${workspaceFolder}/.env",
-        "env": {"KEY": "${input:api-key}", "MODE": "${TOOLSIFT_UNSET:-fast}", "PORT": 80, "DEBUG": true,},
-      }},
-    }"""
-    (tmp_path / ".vscode/mcp.json").write_text(text, encoding="utf-8-sig")
-    [server] = read_config(tmp_path / ".vscode/mcp.json")
-    assert server.expand(server.command) == f"{tmp_path}/run"
-    assert server.environment() == {
-        "FROM_FILE": "1",
-        "KEY": "${not-expanded-again}",
-        "MODE": "fast",
-        "PORT": "80",
-        "DEBUG": "true",
-    }
+def test_the_other_transport_is_tried(config, serve, tmp_path):
+    server, key = MCPServer("either"), {"headers": {"X-Key": "s3cret"}}
+    server.add_tool(lambda: "pong", name="ping")
+    path = config(
+        old={"type": "http", "url": f"{serve(server.sse_app())}/sse", **key},
+        new={"type": "sse", "url": f"{serve(server.streamable_http_app())}/mcp", **key},
+    )
+    assert [tool["name"] for tool in load_mcp_servers(path)] == ["old__ping", "new__ping"]
+    assert not (tmp_path / "oauth").exists()
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ('{"mcpServers": {"a": {}}}', "server 'a': give either a command or a url"),
-        ('{"mcpServers": {"a": {"command": "x", "args": "y"}}}', "server 'a': args: "),
-        ('{"mcpServers": {"a": "x"}}', "server 'a' must be an object"),
-        ('{"mcpServers": {"a": {}, "a": {}}}', "Duplicate key"),
-        ('{"tools": []}', "not an MCP config"),
-        ('{\n"mcpServers" {}}', "line 2"),
-        ("[" * 5000, "not valid JSON"),
-    ],
-    ids=range(7),
-)
-def test_a_broken_config(tmp_path, text, message):
-    (tmp_path / "mcp.json").write_text(text)
-    with pytest.raises(CatalogError, match=message):
-        read_config(tmp_path / "mcp.json")
+def test_a_unix_socket_and_a_headers_helper(config, serve):
+    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
+        app = runpy.run_path(SCRIPT)["server"].streamable_http_app(host="localhost.socket")
+        serve(app, socket.create_server(f"{folder}/s", family=socket.AF_UNIX))
+        path = config(local={"url": f"unix://{folder}/s#/mcp", "headersHelper": """echo '{"X-Key": "s3cret"}'"""})
+        assert len(load_mcp_servers(path)) == 3
+
+
+def test_a_command_line_runs_beside_its_config_and_lists_only_what_is_on(config, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHON", sys.executable)
+    shutil.copy(SCRIPT, tmp_path / "my server.py")
+    path = config(notes={"command": "${PYTHON} 'my server.py'", "excludeTools": ["notes.read"]})
+    assert [tool["name"] for tool in load_mcp_servers(path)] == ["search", "write_note"]

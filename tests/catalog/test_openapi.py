@@ -98,6 +98,7 @@ def test_properties_named_like_keywords_survive(load):
 def test_repeated_ids_are_all_kept(load):
     tools = load({"/a": {"get": {"operationId": "list"}}, "/b": {"get": {"operationId": "list"}}})
     assert [tool["name"] for tool in tools] == ["list_GET_a", "list_GET_b"]
+    assert [tool["original_name"] for tool in tools] == ["list", "list"]
 
 
 def test_a_recursive_schema_loses_nothing(load):

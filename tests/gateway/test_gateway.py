@@ -4,17 +4,18 @@ import json
 import socket
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 import anyio
 import pytest
 from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 
+from gateway_client import answer, call, error, listed, names, search, until
 from toolsift import ToolRouter
-from toolsift.catalog.mcp_config import read_config
-from toolsift.servers.gateway import directory
-from toolsift.servers.gateway.server import create_gateway
+from toolsift.catalog.mcp_servers import read_config
+from toolsift.servers.gateway.rules import Rules
+from toolsift.servers.gateway.server import open_gateway
 
 pytestmark = pytest.mark.anyio
 ERAS = ["modern", "legacy"]
@@ -26,19 +27,6 @@ EVERY_KIND = [
     {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "words"}},
     {"type": "resource", "resource": {"uri": "file:///a.bin", "blob": "AAEC"}},
 ]
-
-
-@pytest.fixture(scope="module")
-def gateway(config):
-    @asynccontextmanager
-    async def gateway(servers, client_options=None, **options):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(directory, "STARTUP_SECONDS", options.pop("startup", 120))
-            server = create_gateway(read_config(config(**servers)), **options)
-            async with Client(server, **client_options or {}) as client:
-                yield client
-
-    return gateway
 
 
 @pytest.fixture(scope="module", params=["auto", "legacy"])
@@ -53,41 +41,62 @@ async def client(request, gateway, stdio):
         yield client
 
 
-async def call(client, name, **arguments):
-    return await client.call_tool("call_tool", {"name": name, "arguments": arguments})
+async def test_fixed_tools_say_what_lies_behind_them(client):
+    assert await listed(client) == ["search_tools", "call_tool", "call_read_only_tool"]
+    assert "modern, legacy" in (await client.list_tools()).tools[0].description
 
 
-async def answer(client, name, **arguments):
-    result = await call(client, name, **arguments)
-    assert not result.is_error, result.content
-    return json.loads(result.content[0].text)
+async def test_approving_reads_approves_no_write(client):
+    hints = [tool.annotations.read_only_hint for tool in (await client.list_tools()).tools]
+    assert hints == [True, False, True]
+    assert not (await client.call_tool("call_read_only_tool", {"name": "legacy__get_weather"})).is_error
+    before = await answer(client, "legacy__status")
+    assert "not marked read-only" in error(await client.call_tool("call_read_only_tool", {"name": "legacy__crash"}))
+    assert await answer(client, "legacy__status") == before
 
 
-def error(result):
-    assert result.is_error
-    return result.content[0].text
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [
+        ("legacy__echo", ["legacy__echo"]),
+        ("`modern__work`, legacy__refuse", ["modern__work", "legacy__refuse"]),
+        ("LEGACY__mail.send", ["legacy__mail_send"]),
+        ("refuse", ["modern__refuse", "legacy__refuse"]),
+        ("the weather forecast for a city, then legacy__crash", ["legacy__crash"]),
+    ],
+)
+async def test_an_exact_name_always_works(client, query, first):
+    assert await names(client, query, limit=len(first)) == first
 
 
-async def search(client, query, **options):
-    result = await client.call_tool("search_tools", {"query": query, **options})
-    assert json.loads(result.content[0].text) == result.structured_content
-    return result.structured_content
+async def test_instructions_come_through(client):
+    assert client.instructions.count("Ask for the city first.") == 2 and "legacy__" in client.instructions
 
 
-async def names(client, query, **options):
-    return [tool["name"] for tool in (await search(client, query, **options))["tools"]]
+@pytest.mark.parametrize("era", ERAS)
+async def test_prompts_come_through(client, era):
+    assert [prompt.name for prompt in (await client.list_prompts()).prompts] == ["modern__greet", "legacy__greet"]
+    [message] = (await client.get_prompt(f"{era}__greet", {"who": "Lan"})).messages
+    assert message.content.text == f"greet Lan from {era}"
+    reference = types.PromptReference(name=f"{era}__greet")
+    assert (await client.complete(reference, {"name": "who", "value": "L"})).completion.values == ["greet", era]
+    with pytest.raises(MCPError, match="no prompt named 'greet'"):
+        await client.get_prompt("greet")
 
 
-async def until(check):
-    with anyio.fail_after(50):  # less than the gateway's own polling
-        while not await check():
-            await anyio.sleep(0.1)
+async def test_resources_come_through_each_from_its_own_server(client):
+    async def read(uri):
+        [contents] = (await client.read_resource(uri)).contents
+        assert contents.uri == uri
+        return contents.text
 
-
-async def test_two_fixed_tools_say_what_lies_behind_them(client):
-    search_tool, call_tool = (await client.list_tools()).tools
-    assert (search_tool.name, call_tool.name) == ("search_tools", "call_tool")
-    assert "modern, legacy" in search_tool.description
+    assert await read("legacy://days/7") == "legacy://days/7 from legacy"
+    uris = [resource.uri for resource in (await client.list_resources()).resources]
+    assert uris == ["modern://about", "modern+file:///notes", "legacy://about", "legacy+file:///notes"]
+    assert [(await read(uri)).split()[-1] for uri in uris] == ["modern", "modern", "legacy", "legacy"]
+    assert len((await client.list_resource_templates()).resource_templates) == 2
+    with pytest.raises(MCPError, match="Several servers"):
+        await read("file:///notes")
 
 
 @pytest.mark.parametrize("query", ["What's the weather in Hanoi?", "Thời tiết Hà Nội hôm nay thế nào?"])
@@ -142,7 +151,7 @@ async def test_every_kind_of_result_passes_through(client, era, failed):
     result = (await call(client, f"{era}__echo", **sent)).model_dump(by_alias=True, exclude_none=True)
     assert result["_meta"].pop(types.SERVER_INFO_META_KEY, {"name": "toolsift"})["name"] == "toolsift"
     assert {key: result[key] for key in sent} == sent
-    assert (await client.read_resource("file:///march.txt")).contents[0].text == "March report"
+    assert (await client.read_resource("file:///march.txt")).contents[0].text.endswith(f"from {era}")
 
 
 async def test_only_linked_resources_are_read(client):
@@ -151,11 +160,92 @@ async def test_only_linked_resources_are_read(client):
 
 
 async def test_what_only_the_new_protocol_carries_is_fitted_to_the_client(client):
-    modern = client.mode == "auto"
     result = await call(client, "modern__echo", content=[], structuredContent=[1, 2])
-    assert result.structured_content == ([1, 2] if modern else {"result": [1, 2]})
-    asked = {"action": "accept", "state": "7"} if modern else {}
-    assert await answer(client, "modern__confirm") == {"tool": "confirm"} | asked
+    assert result.structured_content == ([1, 2] if client.mode == "auto" else {"result": [1, 2]})
+
+
+@pytest.mark.parametrize("era", ERAS)
+async def test_a_question_reaches_the_client_between_any_two_protocols(client, era):
+    assert await answer(client, f"{era}__confirm") == {"tool": "confirm", "action": "accept", "state": "7"}
+
+
+async def test_a_server_is_not_told_of_abilities_that_the_client_lacks(gateway, stdio, caplog):
+    async with gateway({era: stdio(era) for era in ERAS}) as client:
+        assert [await answer(client, f"{era}__confirm") for era in ERAS] == [{"tool": "confirm"}] * 2
+    assert "offers no elicitation or sampling" in caplog.text
+
+
+async def test_one_clients_question_never_goes_to_another(config, stdio):
+    asked = []
+
+    def client_of(server, user):
+        async def accept(context, params):
+            asked.append(user)
+            return types.ElicitResult(action="accept", content={})
+
+        return Client(server, mode="legacy", elicitation_callback=accept)
+
+    async with (
+        open_gateway(read_config(config(shop=stdio("legacy"))), Rules(), shared=True) as server,
+        client_of(server, "Lan") as lan,
+        client_of(server, "Minh") as minh,
+        anyio.create_task_group() as tasks,
+    ):
+        working = anyio.Event()
+
+        async def note(*progress):
+            working.set()
+
+        assert (await answer(lan, "shop__confirm"))["action"] == "accept"
+        tasks.start_soon(minh.call_tool, "shop__work", {"steps": 600, "seconds": 0.1}, None, note)
+        await working.wait()
+        assert "cannot tell which of its clients" in error(await call(lan, "shop__confirm"))
+        tasks.cancel_scope.cancel()
+    assert asked == ["Lan"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_late_server_brings_its_instructions_and_pinned_tools(gateway, stdio, tmp_path, mode):
+    heard = []
+
+    async def hear(message):
+        heard.append(message.method)
+
+    async def both_heard():
+        return {"notifications/tools/list_changed", "notifications/prompts/list_changed"} <= set(heard)
+
+    late = stdio() | {"env": {"WAIT_FOR": str(tmp_path / "go")}}
+    options = {"mode": mode, "message_handler": hear}
+    async with gateway({"shop": late}, options, always_include=["status"], startup=0.1) as client:
+        changes = client.listen(tools_list_changed=True, prompts_list_changed=True) if mode == "auto" else nullcontext()
+        async with changes:
+            assert client.instructions is None and "shop__status" not in await listed(client)
+            (tmp_path / "go").touch()
+            await until(both_heard)
+        assert (await listed(client))[-1] == "shop__status"
+        assert (await search(client, "weather"))["instructions"] == {"shop": "Ask for the city first."}
+
+
+async def test_no_secret_reaches_stderr_or_the_model(gateway, stdio, monkeypatch, capfd, caplog):
+    monkeypatch.setenv("K", "hunter-two")
+    servers = {
+        "missing": {"command": "notes-server --api-key ${K}"},
+        "chatty": {
+            "command": sys.executable,
+            "args": ["-c", "import sys; sys.exit(sys.argv[1:])", "--token", "sesame"],
+        },
+        "shop": stdio() | {"env": {"NOTE": "${K}"}},
+    }
+    async with gateway(servers) as client:
+        failure = {"content": [{"type": "text", "text": "401 for ?key=hunter-two"}], "isError": True}
+        seen = [
+            await search(client, "weather"),
+            error(await call(client, "shop__echo", **failure)),
+            error(await call(client, "shop__refuse")),
+        ]
+    shown = f"{seen} {capfd.readouterr().err} {caplog.text}"
+    assert "cannot run 'notes-server'" in shown and "['--token', '<hidden>']" in shown and "?key=<hidden>" in shown
+    assert "hunter-two" not in shown and "sesame" not in shown
 
 
 @pytest.mark.parametrize("era", ERAS)
@@ -247,27 +337,21 @@ async def test_a_silent_call_is_cancelled_and_one_that_reports_progress_is_not(g
         await until(cancelled)
 
 
-async def test_permissions_hold_for_searches_and_calls(gateway, stdio):
-    async with gateway(
-        {"shop": stdio()}, allow=["shop__get_*", "*mail*", "status"], deny=["shop__mail.send"]
-    ) as client:
-        assert set(await names(client, "send an email", limit=2)) == {"shop__get_weather", "shop__status"}
-        for name in ("shop__mail_send", "shop__crash"):
-            assert "no tool named" in error(await call(client, name))
-            assert "no tool named" in error(await client.call_tool(name))
-
-
 async def test_an_index_that_cannot_be_opened_fails_searches_until_it_can(gateway, stdio, tmp_path):
     (path := tmp_path / "tools.index").write_text("not an index")
     async with gateway({"shop": stdio()}, make_router=lambda: ToolRouter(index=path)) as client:
         assert "tools.index" in error(await client.call_tool("search_tools", {"query": "weather"}))
         assert await answer(client, "shop__get_weather") == {"tool": "get_weather"}
+        assert await names(client, "shop__status") == ["shop__status"]
         path.unlink()
         assert await names(client, "weather", limit=1) == ["shop__get_weather"]
 
 
-async def test_a_malformed_tool_is_left_out_alone(gateway, stdio, caplog):
-    async with gateway({"shop": stdio() | {"env": {"BROKEN": "1"}}}) as client:
-        found = await names(client, "send an email about the weather", limit=50)
-    assert "shop__get_weather" in found and "shop__mail_send" not in found
-    assert "shop__mail_send" in caplog.text
+@pytest.mark.parametrize("era", ERAS)
+async def test_a_malformed_tool_costs_only_itself(gateway, stdio, caplog, era):
+    kept = ["get_weather", "empty", "absent", "untyped", "php", "odd_output"]
+    async with gateway({"shop": stdio(era) | {"env": {"BROKEN": "1"}}}) as client:
+        found = await names(client, " ".join(kept), limit=6)
+        assert "no tool named" in error(await call(client, "shop__mail_send"))
+    assert found == [f"shop__{name}" for name in kept]
+    assert "shop__mail.send" in caplog.text and "shop__hints" in caplog.text

@@ -88,6 +88,8 @@ def test_bad_input_gets_one_clear_error(config, stdio, tmp_path):
             ([path, "--port", "0", "--index", str(tmp_path / "notes.txt")], "notes.txt"),
             ([str(config(off=stdio() | {"disabled": True}))], "no enabled server"),
             ([str(tmp_path / "absent.json")], "absent.json"),
+            ([path, "--deny", "shop"], "Did you mean 'shop__*'?"),
+            ([path, "--port", "0", "--deny", "shop__crahs"], "Did you mean 'shop__crash'?"),
         ]:
             result = CliRunner().invoke(main, ["mcp", *arguments], env={"TOOLSIFT_MCP_TOKEN": " "})
             assert result.exit_code == 2 and cause in result.stderr

@@ -86,6 +86,7 @@ def operations(document: Schema, path: Path, parts: set[str]) -> list[tuple[str,
     uses = Counter(tool["name"] for _, tool in found)
     for _, tool in found:
         if uses[tool["name"]] > 1:  # ids should be unique, but often are not
+            tool["original_name"] = tool["name"]
             tool["name"] += " {method} {path}".format_map(tool["http"])
     return found
 

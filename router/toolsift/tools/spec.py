@@ -4,13 +4,15 @@ import reprlib
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Required
 
 import orjson
-from pydantic import AliasChoices, BaseModel, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, InstanceOf, StringConstraints, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from toolsift.errors import CatalogError
-from toolsift.tools.builtins import ENVELOPES, SCHEMA_KEYS
+from toolsift.tools.builtins import ENVELOPES
+from toolsift.tools.parameters import find_parameters
 
 BYTES_PER_TOKEN = 4
 
@@ -30,65 +32,74 @@ class ToolSpec:
     """`parameters` is the caller's own dict. This tells when it has been edited in place."""
 
 
-class _Schema(BaseModel):
-    type: Literal["object", "OBJECT", "dict"] = "object"
-    properties: dict[str, dict[str, Any] | bool] | None = None
-    required: list[str] | None = None
+class _Schema(TypedDict, total=False):
+    type: Literal["object", "OBJECT", "dict"]
+    properties: dict[str, InstanceOf[dict] | bool] | None  # type: ignore[type-arg]
+    required: list[str] | None
 
 
-class _Definition(BaseModel):
-    name: Annotated[str, StringConstraints(pattern=r"\S")]
-    original_name: str | None = None
-    description: str | None = None
-    parameters: _Schema | None = Field(None, validation_alias=AliasChoices(*SCHEMA_KEYS))
-    group: str | None = None
-    examples: list[str | dict[str, Any]] | None = None
+class _Definition(TypedDict, total=False):
+    name: Required[Annotated[str, StringConstraints(pattern=r"\S")]]
+    original_name: str | None
+    description: str | None
+    parameters: _Schema
+    group: str | None
+    examples: list[str | dict[str, Any]] | None
+
+
+_validate = TypeAdapter(_Definition).validator.validate_python
 
 
 def parse_tool(tool: Any) -> ToolSpec:
-    fields = _fields(tool)
+    fields = fields_of(tool)
+    key = "parameters"
     try:
-        definition = _Definition.model_validate(fields)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"][:3]))
-        reason = "Input should be a JSON Schema object" if problem["type"] == "model_type" else problem["msg"]
-        raise CatalogError(f"Tool {reprlib.repr(fields.get('name') or tool)}: {place}: {reason}") from None
-    parameters = next((fields[key] for key in SCHEMA_KEYS if key in fields), None) or {}
-    description = definition.description or ""
+        key, parameters = find_parameters(fields)
+        definition = _validate({**fields, "parameters": parameters})
+    except (ValidationError, CatalogError) as error:
+        raise CatalogError(f"Tool {reprlib.repr(fields.get('name') or tool)}: {_explained(error, key)}") from None
+    name, description = definition["name"], definition.get("description") or ""
     try:
-        content = orjson.dumps([definition.name, description, parameters], str, orjson.OPT_NON_STR_KEYS)
+        content = orjson.dumps([name, description, parameters], str, orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError as error:
         if "Recursion" in str(error):
             raise CatalogError(
-                f"Tool {definition.name!r}: its schema contains itself or nests more than 250 levels deep"
+                f"Tool {name!r}: its schema contains itself or nests more than 250 levels deep"
             ) from None
         content = ascii((description, parameters)).encode()  # valid JSON that orjson refuses, such as a 65-bit maximum
     return ToolSpec(
-        name=definition.name,
-        own_name=definition.original_name or definition.name,
+        name=name,
+        own_name=definition.get("original_name") or name,
         description=description,
         parameters=parameters,
-        group=definition.group,
-        examples=tuple(example for example in definition.examples or () if isinstance(example, str)),
+        group=definition.get("group"),
+        examples=tuple(example for example in definition.get("examples") or () if isinstance(example, str)),
         tokens=len(content) // BYTES_PER_TOKEN,
         checksum=zlib.crc32(content),
     )
 
 
-def _fields(tool: Any) -> Mapping[str, Any]:
-    if isinstance(tool, Mapping):
-        fields = dict(tool)
+def _explained(error: ValidationError | CatalogError, schema_key: str) -> str:
+    if isinstance(error, CatalogError):
+        return str(error)
+    problem = error.errors()[0]
+    first, *rest = map(str, problem["loc"][:3])
+    reason = "Input should be a JSON Schema object" if problem["type"] == "is_instance_of" else problem["msg"]
+    return f"{'.'.join([schema_key if first == 'parameters' else first, *rest])}: {reason}"
+
+
+def fields_of(tool: Any) -> Mapping[str, Any]:
+    """The tool's keys, out of their envelope."""
+    if isinstance(tool, dict | Mapping):
+        fields = tool
         for envelope in ENVELOPES:
-            if isinstance(tool.get(envelope), Mapping):
-                fields |= tool[envelope]
-        if "toolSpec" in tool and isinstance(fields.get("inputSchema"), Mapping):
-            fields["inputSchema"] = fields["inputSchema"].get("json")
+            if envelope in tool and isinstance(tool[envelope], Mapping):
+                fields = {**fields, **tool[envelope]}
         if "name" not in fields and "title" in fields and "properties" in fields:  # a bare JSON Schema
             return {"name": fields["title"], "description": fields.get("description"), "parameters": fields}
         return fields
     if isinstance(tool, BaseModel) and not hasattr(tool, "invoke"):  # an MCP or Gemini SDK object
-        return _fields(tool.model_dump(mode="json", by_alias=True, exclude_none=True))
+        return fields_of(tool.model_dump(mode="json", by_alias=True, exclude_none=True))
     if not (callable(tool) or hasattr(tool, "invoke")):
         raise CatalogError(
             f"{reprlib.repr(tool)} is not a tool: give a function, a LangChain tool, a pydantic model or a dict"

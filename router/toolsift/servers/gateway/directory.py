@@ -1,116 +1,139 @@
-"""The tools of all the gateway's servers, under one set of names, and the search over them."""
+"""The permitted tools of all the gateway's servers, under one set of names."""
 
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import anyio
+from mcp import types
+from mcp.shared.subscriptions import ServerEvent, ToolsListChanged
 
-from toolsift.catalog import parse_tool
-from toolsift.catalog.mcp_servers import ServerConfig
-from toolsift.errors import CatalogError, ToolsiftError
-from toolsift.router import ToolRouter
+from toolsift.catalog.mcp.listing import is_offered
+from toolsift.catalog.mcp.server import ServerConfig
+from toolsift.errors import SelectionError
+from toolsift.servers.gateway.rules import Rules, ServedNames, may_be_for
 from toolsift.servers.gateway.upstream import Upstream
 from toolsift.tools.names import unique_names
 
 logger = logging.getLogger("toolsift")
 
 STARTUP_SECONDS = 20.0  # how long the first requests wait for slow servers: less than clients wait for an answer
+HANDSHAKE_SECONDS = 5.0  # some clients give up on a handshake after ten
 _SHOWN = {"description", "input_schema", "annotations"}
 
 
 class Listing(NamedTuple):
+    name: str
     upstream: Upstream
-    own_name: str
-    definition: dict[str, Any]
+    tool: types.Tool
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"name": self.name} | self.tool.model_dump(mode="json", by_alias=True, exclude_none=True, include=_SHOWN)
+
+    @property
+    def is_read_only(self) -> bool:
+        hints = self.tool.annotations
+        return bool(hints and hints.read_only_hint)
 
 
 class Directory:
     def __init__(
-        self,
-        servers: Sequence[ServerConfig],
-        make_router: Callable[[], ToolRouter],
-        allow: Sequence[str],
-        deny: Sequence[str],
+        self, servers: Sequence[ServerConfig], rules: Rules, on_change: Callable[[ServerEvent], object]
     ) -> None:
-        self.upstreams = [Upstream(server, self._relist) for server in servers]
-        self._listings: dict[str, Listing] = {}
-        self._make_router, self._allow, self._deny = make_router, allow, deny
-        self._router: ToolRouter | None = None
-        self._indexed: dict[str, Listing] = {}
-        self._indexing = asyncio.Lock()
-        self._changed, self._started = asyncio.Event(), asyncio.Event()
+        """`on_change` hears of what changes the gateway's own lists."""
+        self.upstreams = [Upstream(server, self._changed) for server in servers]
+        self.listings: dict[str, Listing] = {}
+        """Replaced, and never changed in place."""
+        self.names = ServedNames([])
+        self.pinned: list[Listing] = []
+        self.serving: list[Upstream] = []
+        """Those whose instructions, prompts and resources are served: not the ones that the rules shut out."""
+        self.relisted = asyncio.Event()
+        self._rules, self._on_change = rules, on_change
+        self._every_name = ServedNames([])
+        self._started_at = anyio.current_time()
+        self._warned: set[str] | None = None  # None until the rules have been checked
 
     @property
     def problems(self) -> list[str]:
         return [upstream.problem for upstream in self.upstreams if upstream.problem]
 
-    async def run(self) -> None:
-        async with anyio.create_task_group() as tasks:
+    async def settle(self, *, briefly: bool = False) -> None:
+        """Wait for servers that are starting, but only during the gateway's first seconds."""
+        with anyio.CancelScope(deadline=self._started_at + (HANDSHAKE_SECONDS if briefly else STARTUP_SECONDS)):
             for upstream in self.upstreams:
-                tasks.start_soon(upstream.run)
-            tasks.start_soon(self._keep_indexed)
-            with anyio.move_on_after(STARTUP_SECONDS):
-                for upstream in self.upstreams:
-                    await upstream.checked.wait()
-            self._started.set()
+                await upstream.checked.wait()
 
     async def find(self, name: str) -> Listing | None:
-        if name not in self._listings:
-            await self._started.wait()
-        return self._listings.get(name)
+        if name not in self.listings:
+            await self.settle()
+        return self.listings.get(name)
 
-    async def search(self, query: str, limit: int) -> list[dict[str, Any]]:
-        await self._started.wait()
-        async with self._indexing:
-            hits = await asyncio.to_thread((await self._current_router()).search, query, limit)
-            return [self._indexed[hit.name].definition for hit in hits]
+    async def check_rules(self) -> None:
+        """Raises SelectionError for a deny rule or a pin that surely names nothing."""
+        starting = {asyncio.ensure_future(upstream.checked.wait()) for upstream in self.upstreams}
+        with anyio.CancelScope(deadline=self._started_at + STARTUP_SECONDS):
+            while starting and self._misses():
+                _, starting = await asyncio.wait(starting, return_when=asyncio.FIRST_COMPLETED)
+        for waiting in starting:
+            waiting.cancel()
+        if misses := self._sure_misses():
+            raise SelectionError("\n".join(misses))
+        for pattern in self._misses():
+            logger.warning("%r matches no tool so far. It is checked again as the other servers come up.", pattern)
+        self._warned = set()
+        self._warn_of_rules()
 
-    async def _keep_indexed(self) -> None:
-        """Ahead of the next search, which is where a failure shows."""
-        while True:
-            self._changed.clear()
-            async with self._indexing:
-                try:
-                    await self._current_router()
-                except ToolsiftError as error:
-                    logger.warning("Cannot index the tools. %s", error)
-            await self._changed.wait()
+    def _misses(self) -> dict[str, str]:
+        return self._rules.misses(self._every_name, self.names)
 
-    async def _current_router(self) -> ToolRouter:
-        # In a daemon thread: the first run compiles the model, which must delay neither a handshake nor an exit.
-        router = self._router = self._router or await anyio.to_thread.run_sync(
-            self._make_router, abandon_on_cancel=True
-        )
-        if (listings := self._listings) is not self._indexed:
-            tools = [listing.definition | {"group": listing.upstream.name} for listing in listings.values()]
-            await anyio.to_thread.run_sync(router.sync, tools, abandon_on_cancel=True)
-            self._indexed = listings
-        return router
+    def _sure_misses(self) -> list[str]:
+        listed = [upstream.name for upstream in self.upstreams if upstream.tools is not None]
+        unlisted = [upstream.name for upstream in self.upstreams if upstream.tools is None]
+        misses = self._misses().items()
+        return [why for pattern, why in misses if not any(may_be_for(pattern, name, listed) for name in unlisted)]
+
+    def _warn_of_rules(self) -> None:
+        if self._warned is None:
+            return
+        warnings = self._sure_misses()
+        if all(upstream.tools is not None or upstream.checked.is_set() for upstream in self.upstreams):
+            warnings += self._rules.unmatched_grants(self._every_name)
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                logger.warning("%s", warning)
+
+    def _changed(self, event: ServerEvent | None) -> None:
+        pinned = self.pinned
+        if isinstance(event, ToolsListChanged):
+            self._relist()
+        self._warn_of_rules()
+        if event and (self.pinned != pinned or not isinstance(event, ToolsListChanged)):
+            self._on_change(event)
 
     def _relist(self) -> None:
+        # A server with no tools is judged as `server__`, which `server__*` names.
+        stand_ins = [types.Tool(name="", input_schema={"type": "object"})]
+        tools = [(up, tool) for up in self.upstreams if up.tools is not None for tool in up.tools or stand_ins]
         # Always prefixed, so that a name never moves to another server as lists change.
-        tools = {(up.name, f"{up.name}__{tool.name}"): (up, tool) for up in self.upstreams for tool in up.tools}
-        self._listings = {}
-        for name, ((_, real_name), (upstream, tool)) in zip(unique_names(list(tools)), tools.items(), strict=True):
-            definition = {"name": name} | tool.model_dump(mode="json", by_alias=True, exclude_none=True, include=_SHOWN)
-            if self._permits(name, real_name, tool.name) and _is_sound(definition):
-                self._listings[name] = Listing(upstream, tool.name, definition)
-        self._changed.set()
+        names = unique_names([(up.name, f"{up.name}__{tool.name}") for up, tool in tools])
+        every = [Listing(name, *pair) for name, pair in zip(names, tools, strict=True)]
+        self._every_name = _names_of(every)
+        permitted = [
+            listing
+            for listing, verdict in zip(every, self._rules.permitted(self._every_name), strict=True)
+            if verdict and is_offered(listing.upstream.server, listing.tool)
+        ]
+        self.serving = list(dict.fromkeys(listing.upstream for listing in permitted))
+        self.listings = {listing.name: listing for listing in permitted if listing.tool.name}
+        self.names = _names_of(list(self.listings.values()))
+        pinned = {name for pattern in self._rules.always_include for name in self.names.served(pattern)}
+        self.pinned = [listing for name, listing in self.listings.items() if name in pinned]
+        self.relisted.set()
 
-    def _permits(self, *spellings: str) -> bool:
-        def matches(patterns: Sequence[str]) -> bool:
-            return any(fnmatchcase(name.lower(), pattern.lower()) for name in spellings for pattern in patterns)
 
-        return matches(self._allow or ["*"]) and not matches(self._deny)
-
-
-def _is_sound(definition: dict[str, Any]) -> bool:
-    try:
-        parse_tool(definition)
-    except CatalogError as error:
-        logger.warning("Leaving out a tool. %s", error)
-        return False
-    return True
+def _names_of(listings: Sequence[Listing]) -> ServedNames:
+    return ServedNames([(name, upstream.name, tool.name) for name, upstream, tool in listings])

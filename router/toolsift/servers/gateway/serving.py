@@ -3,6 +3,8 @@
 import hmac
 import ipaddress
 import socket
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import uvicorn
@@ -18,9 +20,11 @@ from toolsift.servers.listening import host_of
 TOKEN_VARIABLE = "TOOLSIFT_MCP_TOKEN"
 MAX_REQUEST_BYTES = 32 * 2**20
 
+Opening = AbstractAsyncContextManager[Server[Any]]
 
-async def serve_stdio(server: Server[Any]) -> None:
-    async with stdio_server() as (incoming, outgoing):
+
+async def serve_stdio(opening: Opening) -> None:
+    async with opening as server, stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
@@ -32,7 +36,18 @@ def check_exposure(token: str, address: str) -> None:
         )
 
 
-def serve_http(server: Server[Any], listener: socket.socket, token: str) -> None:
+async def serve_http(opening: Opening, listener: socket.socket, token: str, on_ready: Callable[[], None]) -> None:
+    config = uvicorn.Config("", log_level="warning", ws="none", timeout_graceful_shutdown=5)
+    web = uvicorn.Server(config)
+    # uvicorn raises a signal again once it has stopped. This holds it back until the servers have stopped too.
+    with web.capture_signals():
+        async with opening as server:
+            config.app = _app(server, listener, token)
+            on_ready()
+            await web.serve([listener])
+
+
+def _app(server: Server[Any], listener: socket.socket, token: str) -> ASGIApp:
     # With no token, only these checks keep a web page in the user's browser from calling tools.
     hosts = [f"{host}{port}" for host in ("localhost", host_of(listener)) for port in ("", ":*")]
     security = TransportSecuritySettings(
@@ -41,8 +56,7 @@ def serve_http(server: Server[Any], listener: socket.socket, token: str) -> None
         allowed_origins=[f"http://{host}" for host in hosts],
     )
     app = server.streamable_http_app(transport_security=security, max_request_body_size=MAX_REQUEST_BYTES)
-    guarded = _requiring(token, app) if token else app
-    uvicorn.Server(uvicorn.Config(guarded, log_level="warning", ws="none", timeout_graceful_shutdown=5)).run([listener])
+    return _requiring(token, app) if token else app
 
 
 def _requiring(token: str, app: ASGIApp) -> ASGIApp:

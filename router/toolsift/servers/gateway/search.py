@@ -1,0 +1,70 @@
+"""The search over the gateway's directory."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Callable
+
+import anyio
+
+from toolsift.errors import ToolsiftError
+from toolsift.router import ToolRouter
+from toolsift.servers.gateway.directory import Directory, Listing
+from toolsift.tools.patterns import is_glob
+
+logger = logging.getLogger("toolsift")
+
+_WORD = re.compile(r"[\w-]+(?:[./:][\w-]+)*")
+_IDENTIFIER = re.compile(r"\w[_./:-]\w|[a-z][A-Z]")
+
+
+class DirectorySearch:
+    def __init__(self, directory: Directory, make_router: Callable[[], ToolRouter]) -> None:
+        self._directory, self._make_router = directory, make_router
+        self._router: ToolRouter | None = None
+        self._indexed: dict[str, Listing] = {}
+        self._indexing = asyncio.Lock()
+
+    async def search(self, query: str, limit: int) -> list[Listing]:
+        """The tools that the query names, however many, and then those that fit it best."""
+        await self._directory.settle()
+        listings, words = self._directory.listings, _WORD.findall(query)
+        if words and all(word in listings for word in words):  # this needs no model, so it cannot wait or fail
+            return [listings[word] for word in dict.fromkeys(words)]
+        found = {name: listings[name] for name in self._named(query, words)[: max(limit, len(words))]}
+        if len(found) < limit:
+            async with self._indexing:
+                hits = await asyncio.to_thread((await self._current_router()).search, query, limit)
+                ranked = {hit.name: self._indexed[hit.name] for hit in hits}
+            found = dict(list((found | ranked).items())[:limit])
+        return list(found.values())
+
+    def _named(self, query: str, words: list[str]) -> list[str]:
+        """In a sentence, a plain word such as "search" is not taken for the tool of that name."""
+        names = self._directory.names
+        if not all(map(names.find, words)):
+            words = [word for word in words if _IDENTIFIER.search(word)]
+        whole = [] if is_glob(query) else [query.strip()]
+        return list(dict.fromkeys(name for word in whole + words for name in names.served(word)))
+
+    async def keep_indexed(self) -> None:
+        """Ahead of the next search, which is where a failure shows."""
+        while True:
+            self._directory.relisted.clear()
+            async with self._indexing:
+                try:
+                    await self._current_router()
+                except ToolsiftError as error:
+                    logger.warning("Cannot index the tools. %s", error)
+            await self._directory.relisted.wait()
+
+    async def _current_router(self) -> ToolRouter:
+        # In a daemon thread: the first run compiles the model, which must delay neither a handshake nor an exit.
+        router = self._router = self._router or await anyio.to_thread.run_sync(
+            self._make_router, abandon_on_cancel=True
+        )
+        if (listings := self._directory.listings) is not self._indexed:
+            tools = [listing.definition | {"group": listing.upstream.name} for listing in listings.values()]
+            await anyio.to_thread.run_sync(router.sync, tools, abandon_on_cancel=True)
+            self._indexed = listings
+        return router
