@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolsift.catalog import files
-from toolsift.catalog.load import load_catalog
+from toolsift.catalog.load import load_catalog, load_entries
 from toolsift.errors import CatalogError
 from toolsift.tools.names import PORTABLE, unique_names
 from toolsift.tools.spec import parse_tool
@@ -53,11 +53,17 @@ def names(tools):
         {"tools": [{"functionDeclarations": [BARE]}]},
         {"function_declarations": [BARE]},
         {"jsonrpc": "2.0", "id": 1, "result": {"tools": [{**HEAD, "inputSchema": SCHEMA}]}},
+        *([{**HEAD, key: SCHEMA}] for key in ("params", "schema", "args_schema", "input-schema", "arguments")),
+        [{**HEAD, "parameters": SCHEMA["properties"]}],
+        [{**HEAD, "parameters": {"properties": SCHEMA["properties"]}}],
+        [{"type": "function", "function": {**HEAD, "parameters": {}, "params": SCHEMA["properties"]}}],
         {"perTool": [{"name": "get_weather"}], "raw": {"tools": [{**HEAD, "inputSchema": SCHEMA}]}},
     ],
 )
 def test_every_shape_gives_the_same_tool(save, document):
-    [spec] = map(parse_tool, load_catalog(save("sky.json", document)))
+    [entry] = load_entries(save("sky.json", document))
+    spec, fields = entry.spec, entry.tool.get("function", entry.tool)
+    assert spec == parse_tool(entry.tool) and SCHEMA in map(fields.get, ("parameters", "input_schema", "inputSchema"))
     assert (spec.name, spec.description, spec.parameters, spec.group) == (*BARE.values(), "sky")
 
 
@@ -88,6 +94,13 @@ name: set_heater
     assert light["parameters"]["properties"] == {"on": {"enum": expected}}
     assert fan["parameters"] == light["parameters"]
     assert heater["name"] == "set_heater"
+
+
+def test_a_renamed_tool_keeps_its_parameters_and_its_authors_name(save):
+    [entry] = load_entries(save("t.json", {"title": "Get Weather", **SCHEMA}))
+    assert entry.spec == parse_tool(entry.tool)
+    assert (entry.spec.name, entry.spec.own_name) == ("Get_Weather", "Get Weather")
+    assert entry.spec.parameters == {"title": "Get Weather", **SCHEMA}
 
 
 def test_the_files_own_groups_win(save):
@@ -171,6 +184,15 @@ BROKEN = [
     ("t.json", {"get_weather": {"description": "a"}}, "no tools"),
     ("t.json", [{"type": "fuction", "function": BARE}], r"\[0\]: .*'fuction'"),
     ("t.json", [{"get_weather": {"description": "a"}}], r"\[0\]: .*'get_weather'"),
+    ("t.json", [{**HEAD, "required_parameters": [{"name": "city"}]}], r"\[0\]: .*required_parameters: "),
+    ("t.json", [{**HEAD, "takes": SCHEMA}], r"\[0\]: .*takes: "),
+    ("t.json", [{**HEAD, "args": ["city"]}], r"\[0\]: .*args: "),
+    ("t.json", [{**HEAD, "parameters": {"city": "string"}}], r"parameters\.city: "),
+    ("t.json", [{**HEAD, "parameters": {"type": "object", "props": SCHEMA["properties"]}}], r"parameters\.props: "),
+    ("t.json", {"openapi": "3.1.0", "webhooks": {}}, "t.json: this OpenAPI description has no operations"),
+    ("t.csv", "name,description\na,b", r"not read from \.csv files. Write them as JSON"),
+    ("t.xlsx", b"PK\x03\x04\xff", r"not read from \.xlsx files"),
+    ("t.py", "TOOLS = []", "as in t.py:TOOLS"),
     ("t.json", " \n", "t.json is empty"),
     ("t.json", '[\n{"name": "café"}]'.encode("cp1252"), "t.json:2: this is not UTF-8"),
     ("t.json.gz", gzip.compress(b"[]" * 99)[:-9], "Cannot read t.json.gz"),

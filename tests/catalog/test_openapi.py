@@ -1,11 +1,12 @@
 import json
+import re
 
 import jsonschema
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from toolsift.catalog import refs
+from toolsift.catalog import parse_tool, refs
 from toolsift.catalog.load import load_catalog
 from toolsift.errors import CatalogError
 
@@ -87,12 +88,91 @@ definitions: {Pet: {type: string}}
         "file": {"type": "string", "format": "binary", "description": "A photo"},
         "tags": {"type": "array", "items": TEXT},
     }
+    assert (post["http"]["mediaType"], put["http"]["mediaType"]) == ("multipart/form-data", "application/json")
+    assert post["http"]["arguments"]["tags"] == {"in": "query", "name": "tags", "style": "form", "explode": False}
     assert put["parameters"]["properties"] == {"body": {"type": "array", "items": TEXT}}
 
 
 def test_properties_named_like_keywords_survive(load):
     schema = holding(**dict.fromkeys(["example", "xml", "$ref", "x-id", "nullable", "properties"], TEXT))
-    assert load(posting(schema))[0]["parameters"]["properties"] == schema["properties"]
+    assert load(posting(holding(inner=schema)))[0]["parameters"]["properties"] == {"inner": schema}
+
+
+def test_parameter_names_suit_every_provider_and_map_back(load):
+    names = ["StartTime<", "StartTime>", "filter[x]", "$top", "top", "page.size", "ngày"]
+    [tool] = load({"/a": {"get": {"parameters": [{"name": name, "in": "query"} for name in names]}}})
+    keys = ["StartTime_lt", "StartTime_gt", "filter_x", "top_query", "top", "page.size", "ngay"]
+    assert list(tool["parameters"]["properties"]) == keys
+    assert [tool["http"]["arguments"][key]["name"] for key in keys] == names
+
+
+@given(st.lists(st.text("a$[_", max_size=3) | st.text(st.characters(codec="utf-8"), min_size=62), unique=True))
+def test_any_parameter_maps_back(load, names):
+    get = {"parameters": [{"name": name, "in": "query", "required": True} for name in names]}
+    [tool] = load({"/a": {"get": get | posting(holding(**dict.fromkeys([*names, "b"], TEXT)))["/pets"]["post"]}})
+    keys, arguments = list(tool["parameters"]["properties"]), tool["http"]["arguments"]
+    assert all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key) for key in keys)
+    assert [arguments[key]["name"] for key in keys] == [*names, *names, "b"]
+    assert tool["parameters"]["required"] == keys[: len(names)]
+
+
+def test_a_form_says_how_it_is_written(load):
+    array = {"type": "array", "items": TEXT}
+    form = {"schema": holding(to=TEXT, tags=array, meta=holding()), "encoding": {"meta": {"style": "deepObject"}}}
+    post = {
+        "parameters": [{"name": "ids", "in": "query", "explode": False, "schema": array}],
+        "requestBody": {"content": {"text/xml": {}, "application/x-www-form-urlencoded": form}},
+    }
+    assert load({"/a": {"post": post}})[0]["http"] == {
+        "method": "POST",
+        "path": "/a",
+        "mediaType": "application/x-www-form-urlencoded",
+        "arguments": {
+            "ids": {"in": "query", "name": "ids", "style": "form", "explode": False},
+            "to": {"in": "bodyField", "name": "to"},
+            "tags": {"in": "bodyField", "name": "tags", "style": "form", "explode": True},
+            "meta": {"in": "bodyField", "name": "meta", "style": "deepObject", "explode": False},
+        },
+    }
+
+
+def test_openapi_3_2_methods(load):
+    tools = load({"/a": {"query": {}, "additionalOperations": {"COPY": {}}}}, openapi="3.2.0")
+    assert [(tool["name"], tool["http"]["method"]) for tool in tools] == [("query_a", "QUERY"), ("copy_a", "COPY")]
+
+
+def test_read_only_is_seen_through_refs_but_never_hides_a_parameter(load):
+    owner = {"allOf": [holding(id={"allOf": [ref("Id")]}, name=TEXT), {"required": ["id", "name"]}]}
+    paths = posting(holding(id=ref("Id"), owner=owner) | {"required": ["id"]})
+    paths["/pets"]["parameters"] = [{"name": "after", "in": "query", "schema": ref("Id")}]
+    [tool] = load(paths, components={"schemas": {"Id": TEXT | {"readOnly": True}}})
+    owner = {"allOf": [holding(name=TEXT), {"required": ["name"]}]}
+    assert tool["parameters"] == holding(after=TEXT, owner=owner) | {"required": []}
+
+
+def test_what_providers_refuse_is_respelled(load):
+    fields = {"a": {"type": "array"}, "b": {"type": "int", "enum": []}, "c": {"type": "Array", "items": [TEXT]}}
+    assert load(posting(holding(**fields)))[0]["parameters"]["properties"] == {
+        "a": {"type": "array", "items": {}},
+        "b": {},
+        "c": {"type": "array", "prefixItems": [TEXT], "items": {}},
+    }
+
+
+def test_a_huge_body_keeps_its_top_levels_and_what_is_required(load):
+    def described(text):
+        return TEXT | {"description": f"{text} is what this field holds. " + "More on that. " * 40}
+
+    schemas = {f"S{n}": holding(**{f"f{at}": ref(f"S{(n + 1) % 9}") for at in range(12)}) for n in range(9)}
+    container = holding(name=described("A name"), image=described("An image")) | {"required": ["name"]}
+    spec = holding(extras=ref("S0"), containers={"type": "array", "items": container}) | {"required": ["containers"]}
+    pod = holding(kind=described("A kind"), spec=spec, more=holding(**{f"p{n}": described(n) for n in range(60)}))
+    [tool] = load(posting(pod), components={"schemas": schemas})
+    assert 1400 < parse_tool(tool).tokens <= 1500 and "$ref" not in json.dumps(tool)
+    top = tool["parameters"]["properties"]
+    assert top["kind"]["description"].startswith("A kind is what") and len(top["more"]["properties"]) == 60
+    shown = top["spec"]["properties"]["containers"]["items"]
+    assert (list(shown["properties"]), shown["required"]) == (["name", "image"], ["name"])
 
 
 def test_repeated_ids_are_all_kept(load):

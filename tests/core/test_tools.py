@@ -31,6 +31,8 @@ SHAPES = {
     "responses": NAMED | {"type": "function", "parameters": SCHEMA},
     "anthropic": NAMED | {"input_schema": SCHEMA, "cache_control": {"type": "ephemeral"}},
     "mcp": NAMED | {"inputSchema": SCHEMA},
+    "params": NAMED | {"params": SCHEMA},
+    "map": NAMED | {"parameters": {"city": {"type": "string", "required": True}}},
     "mcp object": Tool(**NAMED, input_schema=SCHEMA),
     "bedrock": {"toolSpec": NAMED | {"inputSchema": {"json": SCHEMA}}},
 }
@@ -43,6 +45,29 @@ def test_every_shape_is_read_alike_and_handed_back(shape, catalog):
     assert list(spec.parameters["properties"]) == ["city"]
     selection = ToolRouter([*catalog, SHAPES[shape]]).select("When is low tide in Hoi An?")
     assert selection.tools[selection.names.index("tide_times")] is SHAPES[shape]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        {},
+        {"parameters": None},
+        {"parameters": []},
+        {"parameters": {"type": "object", "properties": []}},
+        {"parameters": {"type": "object", "additionalProperties": {"type": "string"}, "x-ui": {"a": 1}}},
+        {"inputSchema": {}, "outputSchema": SCHEMA, "input_examples": [{"a": 1}], "eager_input_streaming": True},
+    ],
+    ids=str,
+)
+def test_ways_to_have_no_parameters(rest):
+    assert not parse_tool(NAMED | rest).parameters.get("properties")
+
+
+def test_a_bare_map_may_have_parameters_named_like_keywords():
+    given = {"type": {"type": "string", "required": True}, "description": {"type": "string"}}
+    schema = parse_tool(NAMED | {"parameters": given}).parameters
+    assert (list(schema["properties"]), schema["required"]) == (["type", "description"], ["type"])
+    assert given["type"]["required"] is True
 
 
 def test_a_function_needs_no_docstring(catalog):

@@ -79,6 +79,11 @@ def test_json_lines_with_every_field(tmp_path):
     assert turn.source.endswith("turns.jsonl.gz:2")
 
 
+def test_a_column_beside_the_labels_may_hold_tools_of_its_own(tmp_path):
+    text = "query,tools,predicted,lang\nrain?,get_weather,mail_send,en_US\nsun?,get_weather,get_weather,Tiếng Việt\n"
+    assert [turn.tools for turn in read(tmp_path, "turns.csv", text)] == [("get_weather",)] * 2
+
+
 def test_a_json_list(tmp_path):
     [turn] = read(tmp_path, "turns.json", f"[{TURN}]")
     assert (turn.tools, turn.source) == (("get_weather",), f"{tmp_path / 'turns.json'}[0]")
@@ -103,6 +108,10 @@ def test_csv_holds_a_conversation_as_json(tmp_path):
         ("t.csv", "rain?,get_weather\n", "t.csv:1: expected a header row"),
         ("t.csv", "text,prompt,tools\na,b,\n", "t.csv:1: more than one 'query' column"),
         ("t.csv", "query,tools\ncafé,\n".encode("cp1252"), "t.csv:2: this is not UTF-8"),
+        ("t.csv", "query;tools;lang\nboth;get_weather; mail_send\n", "t.csv:2: 'mail_send' is in the 'lang' column"),
+        ("t.csv", "query;tools;lang\nboth;get_weather; mail_snd\n", "t.csv:2: 'mail_snd' is in the 'lang' column"),
+        ("t.csv", "query,tools,note\nhi,,ok\nboth,get_weather,mail.send\n", "t.csv:3: 'mail.send' is in the 'note'"),
+        ("t.xlsx", b"PK\x03\x04\xff", "t.xlsx is a workbook. Save its sheet as CSV"),
         ("t.jsonl", "", "t.jsonl holds no turns"),
         ("t.jsonl", TURN + '{"query": "cut', "t.jsonl:2:"),
         ("t.jsonl", "1", "t.jsonl:1: expected an object"),

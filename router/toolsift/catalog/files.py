@@ -17,6 +17,8 @@ MAX_YAML_BYTES = 32 * 2**20  # parsing YAML takes far more time and memory than 
 LINES = {".jsonl", ".ndjson"}
 YAML = {".yaml", ".yml"}
 SUFFIXES = {".json", *LINES, *YAML}
+WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
+_OTHER_FORMATS = {".csv", ".tsv", ".toml", ".xml", ".md", ".docx", ".pdf", ".zip", *WORKBOOKS}
 
 
 def suffix(path: Path) -> str:
@@ -43,6 +45,13 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 
 def read_documents(path: Path) -> Iterator[tuple[str, Any]]:
     """Each top-level value in the file, after its place: `tools.json`, or `tools.jsonl:3`."""
+    if suffix(path) == ".py":
+        raise CatalogError(f"{path} is Python. Say which of its names holds the tools, as in {path}:TOOLS")
+    if suffix(path) in _OTHER_FORMATS:
+        raise CatalogError(
+            f"{path}: tools are not read from {suffix(path)} files. Write them as JSON, JSON lines or YAML, "
+            'each with a "name", a "description" and "parameters".'
+        )
     if suffix(path) in YAML:
         from toolsift.catalog.yaml_text import parse_yaml
 

@@ -5,22 +5,22 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolsift.catalog.files import LINES, SUFFIXES, read_documents, suffix
 from toolsift.errors import CatalogError
-from toolsift.tools.builtins import builtin_name
+from toolsift.tools.builtins import ENVELOPES, SCHEMA_KEYS, builtin_name
 from toolsift.tools.names import unique_names
-from toolsift.tools.spec import parse_tool
+from toolsift.tools.parameters import find_parameters
+from toolsift.tools.spec import ToolSpec, fields_of, parse_tool
 
 logger = logging.getLogger("toolsift")
 
 MODULE = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<attribute>[\w.]+)")
 # Keys under which requests, responses and saved listings keep their tools.
 WRAPPERS = ("tools", "functions", "functionDeclarations", "function_declarations", "result", "raw")
-ENVELOPES = ("function", "custom", "toolSpec")
-SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema"}
 KEYS = {key.lower(): key for key in ("name", "description", "group", "examples", "type", *SCHEMA_KEYS, *ENVELOPES)}
 MAX_WRAPPING = 8
 MAX_REPORTED = 10
@@ -29,15 +29,24 @@ MAX_REPORTED = 10
 class Entry(NamedTuple):
     tool: Any
     place: str
-    name: str | None
-    """None for a provider's own tool, which passes through untouched."""
+    spec: ToolSpec | None
+    """`parse_tool(tool)`. None for a provider's own tool, which passes through untouched."""
     group: str
     renamable: bool = True
+
+    @property
+    def name(self) -> str | None:
+        return self.spec.name if self.spec else None
 
 
 def load_catalog(*sources: str | Path) -> list[Any]:
     """The tools in these files, folders and `module:attribute`s. Fetches nothing and starts no server."""
-    return [entry.tool for entry in settle_names(read_entries(*sources))]
+    return [entry.tool for entry in load_entries(*sources)]
+
+
+def load_entries(*sources: str | Path) -> list[Entry]:
+    """As `load_catalog`, with each tool's spec, so that nothing is parsed twice."""
+    return settle_names(read_entries(*sources))
 
 
 def read_entries(*sources: str | Path) -> list[Entry]:
@@ -75,9 +84,36 @@ def entry_of(tool: Any, place: str, group: str, *, renamable: bool = True) -> En
         spec = parse_tool(tool)
     except CatalogError as error:
         raise CatalogError(f"{place}: {error}") from error
+    if renamable and _put_schema_in_place(tool, spec):
+        spec = parse_tool(tool)
     if renamable and not spec.group:
-        tool["group"] = group
-    return Entry(tool, place, spec.name, spec.group or group, renamable)
+        _holder(tool).pop("group", None)
+        tool["group"], spec = group, replace(spec, group=group)
+    return Entry(tool, place, spec, spec.group or group, renamable)
+
+
+def _holder(tool: dict[str, Any]) -> dict[str, Any]:
+    """The dict that has the tool's name."""
+    for key in ENVELOPES:
+        if isinstance(inner := tool.get(key), dict):
+            return inner
+    return tool
+
+
+def _put_schema_in_place(tool: dict[str, Any], spec: ToolSpec) -> bool:
+    """Where and as a provider expects it. True if the tool had to change."""
+    holder, schema = _holder(tool), spec.parameters
+    if not schema or "toolSpec" in tool:
+        return False
+    key, _ = find_parameters(fields_of(tool))
+    if key in SCHEMA_KEYS and holder.get(key) is schema and "type" in schema:
+        return False
+    if schema is tool:  # a bare JSON Schema
+        schema = {name: tool.pop(name) for name in list(tool) if name not in ("description", "group")}
+        tool["name"] = spec.name
+    holder.pop(key, None)
+    holder[key if key in SCHEMA_KEYS else "parameters"] = {"type": "object"} | schema
+    return True
 
 
 def settle_names(entries: list[Entry]) -> list[Entry]:
@@ -97,11 +133,9 @@ def settle_names(entries: list[Entry]) -> list[Entry]:
 def _renamed(entry: Entry, name: str) -> Entry:
     if name == entry.name:
         return entry
-    tool = entry.tool
-    holder = next((tool[key] for key in ENVELOPES if isinstance(tool.get(key), dict)), tool)
-    holder["name"] = name
-    tool.setdefault("original_name", entry.name)
-    return entry._replace(name=name)
+    _holder(entry.tool)["name"] = name
+    entry.tool["original_name"] = entry.tool.get("original_name") or entry.name
+    return entry._replace(spec=parse_tool(entry.tool))
 
 
 def _files_in(folder: Path) -> list[Path]:

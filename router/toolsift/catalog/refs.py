@@ -19,7 +19,8 @@ ONE_SCHEMA = {"items", "additionalProperties", "not", "if", "then", "else", "con
 ONE_SCHEMA |= {"additionalItems", "unevaluatedItems", "unevaluatedProperties", "contentSchema"}
 SCHEMA_LISTS = {"allOf", "anyOf", "oneOf", "prefixItems", "items"}
 SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas"}
-DROPPED = {"$defs", "definitions", "$id", "$schema", "xml", "externalDocs", "discriminator", "nullable"}
+DROPPED = {"$defs", "definitions", "$id", "$schema", "xml", "externalDocs", "discriminator", "nullable", "readOnly"}
+TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 Schema = dict[str, Any]
 
 
@@ -104,9 +105,10 @@ class Schemas:
         self._definitions: dict[str, tuple[Any, set[str]]] = {}
         self._spent = 0
 
-    def standalone(self, schema: Schema) -> Schema:
+    def standalone(self, properties: Schema, required: list[str]) -> Schema:
         needed: set[str] = set()
-        result: Schema = self._convert(schema, needed)
+        properties = {name: self._convert(field, needed) for name, field in properties.items()}
+        result: Schema = {"type": "object", "properties": properties, "required": required}
         done: set[str] = set()
         while needed:
             done.add(ref := needed.pop())
@@ -119,36 +121,48 @@ class Schemas:
         self._spend(len(orjson.dumps(result)))
         return result
 
-    def _convert(self, node: Any, needed: set[str]) -> Any:
+    def _convert(self, node: Any, needed: set[str], hidden: frozenset[str] = frozenset()) -> Any:
+        """`hidden` names the read-only properties of the object that `node` is one `allOf` part of."""
         if (ref := ref_of(node)) and (size := self._inline_size(ref)):
             self._spend(size)
             node = self._refs.follow(node)
         if not isinstance(node, dict):
             return node
         result: Schema = {}
-        for key, value in self._without_read_only(node).items():
+        hidden |= self.read_only_names(node)
+        for key, value in _without(node, hidden).items():
             if key == "$ref" and isinstance(value, str):
                 needed.add(value)
                 result[key] = f"#/$defs/{self._name(value)}"
             elif key in SCHEMA_MAPS and isinstance(value, dict):
                 result[key] = {name: self._convert(item, needed) for name, item in value.items()}
             elif key in SCHEMA_LISTS and isinstance(value, list):
-                result[key] = [self._convert(item, needed) for item in value]
+                result[key] = [self._convert(item, needed, hidden if key == "allOf" else frozenset()) for item in value]
             elif key in ONE_SCHEMA:
                 result[key] = self._convert(value, needed)
             elif key not in DROPPED and not key.startswith("x-"):
                 result[key] = value
         return _modernised(result, nullable=node.get("nullable") is True)
 
-    def _without_read_only(self, node: Schema) -> Schema:
+    def read_only_names(self, node: Schema) -> frozenset[str]:
         """The server fills in read-only properties, so a call never sends them."""
-        if not isinstance(properties := node.get("properties"), dict):
-            return node
-        hidden = {key for key, item in properties.items() if isinstance(item, dict) and item.get("readOnly")}
-        node = node | {"properties": {key: item for key, item in properties.items() if key not in hidden}}
-        if isinstance(node.get("required"), list):
-            node["required"] = [key for key in node["required"] if key not in hidden]
-        return node
+        return frozenset(
+            name
+            for part in self._all_of(node)
+            if isinstance(part.get("properties"), dict)
+            for name, field in part["properties"].items()
+            if any(inner.get("readOnly") is True for inner in self._all_of(field))
+        )
+
+    def _all_of(self, node: Any) -> list[Schema]:
+        """The schema, and those that it takes in through `$ref` and `allOf`."""
+        parts, seen = [], set()
+        for item in (waiting := [node]):
+            if (ref := ref_of(item)) not in seen and isinstance(part := self._refs.follow(item), dict):
+                seen.update([ref] if ref else [])
+                parts.append(part)
+                waiting += part["allOf"] if isinstance(part.get("allOf"), list) else []
+        return parts
 
     def _inline_size(self, ref: str) -> int | None:
         """The size of the schema with all that it refers to, or None if that is large, deep or endless."""
@@ -179,6 +193,15 @@ class Schemas:
             raise CatalogError(f"the $refs expand past the limit of {MAX_EXPANDED_BYTES // 2**20} MB")
 
 
+def _without(node: Schema, names: frozenset[str]) -> Schema:
+    node = dict(node)
+    if names and isinstance(node.get("properties"), dict):
+        node["properties"] = {name: field for name, field in node["properties"].items() if name not in names}
+    if names and isinstance(node.get("required"), list):
+        node["required"] = [name for name in node["required"] if name not in names]
+    return node
+
+
 def _refs_in(schema: Any) -> list[str]:
     if isinstance(schema, list):
         return [ref for item in schema for ref in _refs_in(item)]
@@ -193,6 +216,17 @@ def _modernised(schema: Schema, *, nullable: bool) -> Schema:
     """Respell what OpenAPI 2 and 3.0 write differently from JSON Schema, and numbers written as text."""
     if schema.get("type") == "file":
         schema |= {"type": "string", "format": "binary"}
+    if isinstance(kind := schema.pop("type", None), list):
+        schema = {"type": kind} | schema
+    elif str(kind).lower() in TYPES:  # any other, such as "int" or "any", would fail the whole request
+        schema = {"type": str(kind).lower()} | schema
+    if isinstance(schema.get("items"), list):
+        schema |= {"prefixItems": schema["items"], "items": schema.pop("additionalItems", {})}
+    if "array" in schema.get("type", ()):
+        schema.setdefault("items", {})  # OpenAI and Gemini refuse an array without it
+    for key in ("examples", "enum"):
+        if not (isinstance(schema.get(key), list) and schema[key]):
+            schema.pop(key, None)
     for key in ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"):
         if isinstance(schema.get(key), str):
             schema[key] = orjson.loads(schema[key])

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from toolsift.catalog.files import SUFFIXES, read_documents, read_text, suffix
+from toolsift.catalog.files import SUFFIXES, WORKBOOKS, read_documents, read_text, suffix
 from toolsift.errors import CatalogError, ToolsiftError
 
 Row = tuple[str, dict[str, Any]]
@@ -30,6 +30,8 @@ class LabelError(ToolsiftError, ValueError):
 
 def turn_rows(path: Path) -> Iterator[Row]:
     """Keys such as `Expected Tools` come back under their field's name."""
+    if suffix(path) in WORKBOOKS:
+        raise LabelError(f"{path} is a workbook. Save its sheet as CSV (UTF-8), and name that file.")
     try:
         yield from _document_rows(path) if suffix(path) in SUFFIXES else _csv_rows(path)
     except CatalogError as error:

@@ -12,9 +12,12 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from toolsift.catalog import parse_tool
-from toolsift.evaluation.rows import LabelError, turn_rows
+from toolsift.catalog.files import SUFFIXES, suffix
+from toolsift.evaluation.rows import SINGLE_COLUMNS, LabelError, Row, turn_rows
 
 Messages = Sequence[Mapping[str, Any]]
+
+_LANGUAGE = re.compile(r"[^_]*|[A-Za-z]{2,3}_\w{2,4}")  # an underscore belongs only in a code such as en_US
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,12 @@ class Labels:
             if isinstance(tool, Mapping) and isinstance(original := tool.get("original_name"), str):
                 self._spellings[_fold(original)].add(name)
 
+    def knows(self, label: str) -> bool:
+        return _fold(label) in self._spellings
+
     def names(self, labels: str | Sequence[str], source: str) -> tuple[str, ...]:
         if isinstance(labels, str):
-            labels = [labels] if _fold(labels) in self._spellings else _split(labels)
+            labels = [labels] if self.knows(labels) else _split(labels)
         return tuple(dict.fromkeys(self.name(label, source) for label in labels))
 
     def name(self, label: str, source: str) -> str:
@@ -77,10 +83,32 @@ class _Row(BaseModel):
 
 def read_turns(path: Path, tools: Sequence[Any]) -> list[Turn]:
     labels = Labels(tools)
-    turns = [_turn(row, labels, source) for source, row in turn_rows(path)]
+    rows = list(turn_rows(path))
+    if suffix(path) not in SUFFIXES:
+        _check_no_label_spilled(rows, labels)
+    turns = [_turn(row, labels, source) for source, row in rows]
     if not turns:
         raise LabelError(f"{path} holds no turns.")
     return turns
+
+
+def _check_no_label_spilled(rows: list[Row], labels: Labels) -> None:
+    """In a CSV file, `a; b` without quotes puts `b` in the next column, where it would be lost."""
+    columns: defaultdict[str, list[bool]] = defaultdict(list)
+    suspects = []
+    for source, row in rows:
+        for column, cell in row.items():
+            columns[column].append(isinstance(cell, str) and labels.knows(cell))
+        column = next(iter(list(row)[list(row).index("tools") + 1 :]), "")
+        if column and row["tools"] and isinstance(cell := row[column], str):
+            is_plain_word = cell.isalpha() and cell[1:].islower()  # such as the kind "search", or the request "help"
+            is_label = labels.knows(cell) and not (is_plain_word and column in ("query", "kind"))
+            if is_label or (column == "lang" and not _LANGUAGE.fullmatch(cell)):
+                suspects.append((source, column, cell))
+    for source, column, cell in suspects:
+        holds_tools = column not in SINGLE_COLUMNS and len(columns[column]) > 1 and all(columns[column])
+        if not holds_tools:
+            raise LabelError(f"{source}: {cell!r} is in the {column!r} column. Put quotes around a list of tools.")
 
 
 def _turn(fields: dict[str, Any], labels: Labels, source: str) -> Turn:

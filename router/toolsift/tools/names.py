@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 
 MAX_LENGTH = 64
 PORTABLE = re.compile(rf"[A-Za-z_][A-Za-z0-9_-]{{0,{MAX_LENGTH - 1}}}")
+PORTABLE_PARAMETER = re.compile(rf"[A-Za-z0-9_.-]{{1,{MAX_LENGTH}}}")  # Anthropic refuses any other
+_COMPARISONS = str.maketrans({"<": "_lt", ">": "_gt"})  # `StartTime<` is not `StartTime>`
 
 
 def portable_name(name: str) -> str:
@@ -33,6 +35,18 @@ def unique_names(tools: Sequence[tuple[str, str]], reserved: Collection[str] = (
         new if uses[new] == 1 or new == name else _with_digest(new, repr((group, name)))
         for new, (group, name) in zip(names, tools, strict=True)
     ]
+
+
+def portable_parameter_names(parameters: Sequence[tuple[str, str]]) -> list[str]:
+    """A distinct key for each (name, place). A name that needs no respelling has the first claim to itself."""
+    keys: dict[int, str] = {}
+    taken: set[str] = set()
+    for at in sorted(range(len(parameters)), key=lambda at: not PORTABLE_PARAMETER.fullmatch(parameters[at][0])):
+        key, place = parameters[at]
+        while key in taken or not PORTABLE_PARAMETER.fullmatch(key):
+            key = f"{key}_{place}" if key in taken else portable_name(key.translate(_COMPARISONS))
+        taken.add(keys.setdefault(at, key))
+    return [keys[at] for at in range(len(parameters))]
 
 
 def _with_digest(name: str, identity: str) -> str:
