@@ -1,5 +1,6 @@
 """Vector indexes behind one small protocol. Nothing here knows of tools or chats."""
 
+import re
 from pathlib import Path
 
 from toolsift_indexes.protocol import (
@@ -23,6 +24,17 @@ __all__ = [
     "open_index",
 ]
 
+_DATABASE_ADDRESS = re.compile(
+    r"""
+      ^\s*["']?[\w+:=.-]{2,}:[/\\]                    # a scheme, but not a drive
+    | ^[^/\\]{2,}:.*@ | :[^/\\]*@                     # user:password@host
+    | @[^/\\]+:\d | ^\s*["']?\w[\w.-]+:\d+(/|$)       # host:port
+    | ^\s*["']?(host|hostaddr|port|user|dbname|service|server)\s*=
+    | (password|\bpwd)\s*=
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
 
 def open_index(location: str | Path, model: str | None) -> VectorIndex:
     """Open or create the index of `model`'s vectors. With no model, open an existing one, whatever it holds."""
@@ -30,4 +42,9 @@ def open_index(location: str | Path, model: str | None) -> VectorIndex:
         from toolsift_indexes.postgres import PostgresIndex
 
         return PostgresIndex(str(location), model)
+    if _DATABASE_ADDRESS.search(str(location)):  # as a file's name, or quoted here, it would give a password away
+        raise VectorIndexError(
+            "The index's location looks like a database address. "
+            "Give a URL that starts with exactly postgresql://, or the plain path of a file."
+        )
     return SQLiteIndex(Path(location), model)

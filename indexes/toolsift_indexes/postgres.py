@@ -17,6 +17,7 @@ from toolsift_indexes.protocol import (
     Sum,
     VectorIndexError,
     Vectors,
+    check_finite,
     check_origin,
 )
 
@@ -57,6 +58,7 @@ class PostgresIndex:
             return {key: vector.to_numpy() for key, vector in rows}
 
     def put(self, vectors: Mapping[str, Vectors]) -> None:
+        check_finite(self.location, vectors.values())
         with self._transaction(write=True) as db:
             register_vector(db)
             db.cursor().executemany(
@@ -73,6 +75,7 @@ class PostgresIndex:
             ).rowcount
 
     def accumulate(self, keys: Collection[str], vector: Vectors) -> None:
+        check_finite(self.location, [vector])
         with self._transaction(write=True) as db:
             register_vector(db)
             db.execute(

@@ -1,6 +1,6 @@
 """What every index offers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -50,7 +50,8 @@ class VectorIndex(Protocol):
     def accumulate(self, keys: Collection[str], vector: Vectors) -> None:
         """Add the vector to each key's sum."""
 
-    def sums(self) -> dict[str, Sum]: ...
+    def sums(self) -> dict[str, Sum]:
+        """Those that are finite."""
 
     def clear_sums(self, keys: Collection[str] | None = None) -> None: ...
 
@@ -58,6 +59,15 @@ class VectorIndex(Protocol):
         """A number that rises by one with each call that changes the sums."""
 
     def describe(self) -> IndexInfo: ...
+
+
+def is_finite(vector: Vectors) -> bool:
+    return bool(np.isfinite(vector).all())
+
+
+def check_finite(location: str, vectors: Iterable[Vectors]) -> None:
+    if not all(map(is_finite, vectors)):
+        raise VectorIndexError(f"Cannot write the index at {location}: a vector is not finite.")
 
 
 def check_origin(location: str, origin: tuple[int, str] | None, model: str | None) -> None:

@@ -1,11 +1,11 @@
 """An index in one SQLite file."""
 
+import logging
+import math
 import os
-import re
 import sqlite3
-import threading
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from json import dumps
 from pathlib import Path
 
@@ -19,8 +19,11 @@ from toolsift_indexes.protocol import (
     Sum,
     VectorIndexError,
     Vectors,
+    check_finite,
     check_origin,
+    is_finite,
 )
+from toolsift_indexes.transactions import Access, transaction
 
 _TABLES = (
     "CREATE TABLE toolsift_meta (version INTEGER NOT NULL, model TEXT NOT NULL, revision INTEGER NOT NULL)",
@@ -28,12 +31,8 @@ _TABLES = (
     "CREATE TABLE sums (key TEXT PRIMARY KEY, total BLOB NOT NULL, terms INTEGER NOT NULL)",
 )
 _AMONG = "key IN (SELECT value FROM json_each(?))"
-_DATABASE_ADDRESS = re.compile(r"\s*[\"']?([\w+:]{2,}:[/\\]|(host|user|dbname|password)\s*=)")
 
-# A child forked during another thread's transaction would inherit SQLite's record of its lock, and wait for ever.
-_in_use = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_in_use.acquire, after_in_parent=_in_use.release, after_in_child=_in_use.release)
+logger = logging.getLogger("toolsift.indexes")
 
 
 def _pack(vector: Vectors) -> bytes:
@@ -45,17 +44,14 @@ def _unpack(blob: bytes) -> Vectors:
 
 
 class SQLiteIndex:
-    def __init__(self, path: Path, model: str | None) -> None:
-        if _DATABASE_ADDRESS.match(str(path)):  # as a file name, it would put a password on the disk
-            raise VectorIndexError("An index is the path of a file, or a URL that starts with exactly postgresql://.")
-        self.path, self._model = path, model
+    def __init__(self, path: Path, model: str | None, *, lock_wait: float = LOCK_WAIT_SECONDS) -> None:
+        self.path, self._model, self._lock_wait = path, model, lock_wait
+        self._warned = False
         with self._errors("open"):
             self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 - pathlib's raises on ~tools.db
             if self.path.is_dir():
                 self.path /= "index.sqlite"
-            if not (self.path.is_file() and self._tables()):
-                self._create()
-            if "toolsift_meta" not in self._tables():
+            if "toolsift_meta" not in (self._tables() or self._create()):
                 raise DamagedIndexError(f"{self.path} is a database, but not a toolsift index.")
         self.revision()  # refuses another model's index now
 
@@ -65,6 +61,7 @@ class SQLiteIndex:
             return {key: _unpack(blob) for key, blob in rows}
 
     def put(self, vectors: Mapping[str, Vectors]) -> None:
+        check_finite(str(self.path), vectors.values())
         with self._transaction(write=True) as db:
             rows = ((key, _pack(vector)) for key, vector in vectors.items())
             db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
@@ -73,18 +70,40 @@ class SQLiteIndex:
         with self._transaction(write=True) as db:
             return db.execute(f"DELETE FROM vectors WHERE NOT {_AMONG}", [dumps(list(keys))]).rowcount
 
+    def drop_oldest(self, max_bytes: int) -> None:
+        """Delete the vectors that were written first, so that the file stops growing at about `max_bytes`."""
+        with self._transaction() as db:
+            [(used,)] = db.execute(
+                "SELECT (page_count - freelist_count) * page_size "
+                "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+            )
+        if used > max_bytes:
+            with self._transaction(write=True) as db:
+                [(count,)] = db.execute("SELECT count(*) FROM vectors")
+                excess = math.ceil(count * (1 - 0.95 * max_bytes / used))  # a little more, so that this is rare
+                db.execute(
+                    "DELETE FROM vectors WHERE rowid IN (SELECT rowid FROM vectors ORDER BY rowid LIMIT ?)", [excess]
+                )
+
     def accumulate(self, keys: Collection[str], vector: Vectors) -> None:
+        check_finite(str(self.path), [vector])
         with self._transaction(write=True) as db:
             for key in set(keys):
                 old = db.execute("SELECT total, terms FROM sums WHERE key = ?", [key]).fetchone()
-                total, terms = (_unpack(old[0]) + vector, old[1] + 1) if old else (vector, 1)
+                sound = old and is_finite(_unpack(old[0]))
+                total, terms = (_unpack(old[0]) + vector, old[1] + 1) if sound else (vector, 1)
                 db.execute("INSERT OR REPLACE INTO sums VALUES (?, ?, ?)", [key, _pack(total), terms])
             db.execute("UPDATE toolsift_meta SET revision = revision + 1")
 
     def sums(self) -> dict[str, Sum]:
         with self._transaction() as db:
             rows = db.execute("SELECT key, total, terms FROM sums")
-            return {key: Sum(_unpack(total), terms) for key, total, terms in rows}
+            stored = {key: Sum(_unpack(total), terms) for key, total, terms in rows}
+        sound = {key: found for key, found in stored.items() if is_finite(found.total)}
+        if len(sound) < len(stored) and not self._warned:
+            self._warned = True
+            logger.warning("Ignoring %d sum(s) in %s that are not finite.", len(stored) - len(sound), self.path)
+        return sound
 
     def clear_sums(self, keys: Collection[str] | None = None) -> None:
         with self._transaction(write=True) as db:
@@ -103,36 +122,28 @@ class SQLiteIndex:
         return IndexInfo(location=str(self.path), version=version, model=model, vectors=vectors, sums=sums)
 
     def _tables(self) -> list[str]:
-        with self._connection("BEGIN") as db:
+        if not self.path.is_file():
+            return []
+        with transaction(self.path, "read", self._lock_wait) as db:
             return [name for (name,) in db.execute("SELECT name FROM sqlite_master")]
 
-    def _create(self) -> None:
+    def _create(self) -> list[str]:
         if self._model is None:
             raise VectorIndexError(f"There is no index at {self.path}.")
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self._connection("BEGIN IMMEDIATE", mode="rwc") as db:
+        with transaction(self.path, "create", self._lock_wait) as db:
             if not db.execute("SELECT 1 FROM sqlite_master").fetchone():  # another process may have won
                 for table in _TABLES:
                     db.execute(table)
                 db.execute("INSERT INTO toolsift_meta VALUES (?, ?, 0)", [FORMAT_VERSION, self._model])
+        return self._tables()
 
     @contextmanager
     def _transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        with (
-            self._errors("write" if write else "read"),
-            self._connection("BEGIN IMMEDIATE" if write else "BEGIN") as db,
-        ):
+        verb: Access = "write" if write else "read"
+        with self._errors(verb), transaction(self.path, verb, self._lock_wait) as db:
             check_origin(str(self.path), db.execute("SELECT version, model FROM toolsift_meta").fetchone(), self._model)
             yield db
-
-    @contextmanager
-    def _connection(self, begin: str, mode: str = "rw") -> Iterator[sqlite3.Connection]:
-        """One for each call, so that none crosses a thread or a fork. `rw` also opens a read-only file."""
-        uri = f"{self.path.as_uri()}?mode={mode}"
-        with _in_use, closing(sqlite3.connect(uri, LOCK_WAIT_SECONDS, isolation_level=None, uri=True)) as db:
-            db.execute(begin)
-            yield db
-            db.commit()
 
     @contextmanager
     def _errors(self, verb: str) -> Iterator[None]:

@@ -18,7 +18,7 @@ class SelectionError(ToolsiftError, ValueError):
 
 
 class ModelError(ToolsiftError, RuntimeError):
-    """The embedding model cannot be loaded."""
+    """The embedding model cannot be loaded, or gives no usable vector."""
 
 
 class StorageError(ToolsiftError, RuntimeError):

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psycopg
@@ -57,16 +57,22 @@ class Postgres:
 
 @pytest.fixture(scope="session")
 def postgres():
-    pg_ctl = shutil.which("pg_ctl", path=os.environ.get("TOOLSIFT_TEST_POSTGRES_BIN") or None)
-    if pg_ctl is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            'No PostgreSQL. Run: export TOOLSIFT_TEST_POSTGRES_BIN="$(.ci/postgres)"'
-        )
-    with tempfile.TemporaryDirectory(prefix="toolsift-postgres-") as folder:  # only its owner can enter tmp_path
-        server = Postgres(Path(pg_ctl).resolve().parent, Path(folder))
-        server.start()
+    """One that is named, as CI's is, must work. One that merely lies on PATH is used if it does."""
+    named = os.environ.get("TOOLSIFT_TEST_POSTGRES_BIN")
+    give_up = pytest.fail if named else pytest.skip
+    advice = 'Run: export TOOLSIFT_TEST_POSTGRES_BIN="$(.ci/postgres)"'
+    pg_ctl = shutil.which("pg_ctl", path=named or None) or give_up(f"No PostgreSQL. {advice}")
+    with ExitStack() as stack:
+        # Not in tmp_path, which only its owner can enter.
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="toolsift-postgres-"))
+        try:
+            server = Postgres(Path(pg_ctl).resolve().parent, Path(folder))
+            server.start()
+            stack.callback(server.stop)
+            server.execute(server.url("postgres"), "CREATE EXTENSION vector; DROP EXTENSION vector")
+        except (OSError, subprocess.CalledProcessError, psycopg.Error) as error:
+            give_up(f"{pg_ctl} gives no PostgreSQL with pgvector ({error}). {advice}")
         yield server
-        server.stop()
 
 
 @pytest.fixture

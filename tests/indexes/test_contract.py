@@ -120,6 +120,15 @@ def test_a_write_that_fails_halfway_changes_nothing(location):
     assert (index.sums().keys(), index.revision()) == ({"b"}, 1)
 
 
+@pytest.mark.parametrize("number", [np.nan, np.inf, -np.inf])
+def test_a_vector_that_is_not_finite_is_refused(location, number):
+    index, bad = open_index(location, "model"), np.float32([1, number, 0, 0])
+    for write in (lambda: index.put({"a": ONES, "b": bad}), lambda: index.accumulate(["a"], bad)):
+        with pytest.raises(VectorIndexError, match="not finite"):
+            write()
+    assert (index.get(["a", "b"]), index.sums(), index.revision()) == ({}, {}, 0)
+
+
 def create_and_count(location, keys=("a", "b")):
     index = open_index(location, "model")
     for _ in range(5):

@@ -1,10 +1,15 @@
 """Routers and `toolsift index` over each kind of stored index."""
 
 import json
+import shutil
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
+from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from langchain_core.embeddings import DeterministicFakeEmbedding
@@ -14,6 +19,7 @@ from toolsift.cli import main
 from toolsift.errors import StorageError
 
 JARGON = "run the purple flamingo routine"
+FORMAT_1 = Path(__file__).parent / "format-1"  # as 0.1.0 stored it. Never edit it.
 
 
 @pytest.fixture
@@ -66,6 +72,24 @@ def test_replicas_share_vectors_lessons_and_forgetting(location, tools, embedded
     eventually(lambda: other.search(JARGON) == one.search(JARGON) != untaught)
     other.forget()
     eventually(lambda: one.search(JARGON) == untaught)
+
+
+def test_an_index_of_the_first_release_opens_whole(tmp_path, embedded):
+    router = ToolRouter(FORMAT_1 / "tools.json", index=shutil.copy(FORMAT_1 / "tools.index", tmp_path))
+    assert embedded == []
+    expected = json.loads((FORMAT_1 / "expected.json").read_bytes())
+    assert {request: router.search(request)[0].name for request in expected} == expected
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf, 7])
+def test_damaged_vectors_are_embedded_again(tmp_path, tools, embedded, caplog, number):
+    path = tmp_path / "a.index"
+    expected = ToolRouter(tools, index=path).search(JARGON)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE vectors SET vector = ? WHERE rowid < 3", [np.full(384, number, "<f4").tobytes()])
+    assert [ToolRouter(tools, index=path).search(JARGON) for _ in range(2)] == [expected] * 2
+    assert len(embedded) == len(tools) + 2
+    assert caplog.text.count("damaged") == 1
 
 
 def test_another_model_is_refused(location, tools):

@@ -1,30 +1,25 @@
 """toolsift as it is installed, not as it lies in the checkout. These tests fetch packages, but never torch."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
 import sysconfig
-import tomllib
 from pathlib import Path
 
 import pytest
 
 from pages import ROOT, blocks
 
-SLIM = ROOT / "requirements-slim.txt"
-NOT_FOR_SERVING = {"filelock", "jinja2", "onnx", "sentence-transformers"}
-
 SERVE = """
-import importlib.util, sys
+import importlib.util
 from toolsift import ToolRouter
 from toolsift.catalog import BUNDLED, load_catalog
 
 def add(a: int, b: int) -> int: ...
 
 assert not any(map(importlib.util.find_spec, ["torch", "sentence_transformers"]))
-router = ToolRouter([*load_catalog(BUNDLED), add], model=sys.argv[1])
+router = ToolRouter([*load_catalog(BUNDLED), add])
 assert add in router.select("Hãy cộng 4 và 7 giúp tôi").tools
 assert router.select("Xin chào!").tools == []
 """
@@ -76,21 +71,19 @@ def test_the_readmes_first_example_runs_once_installed(source, request, python, 
     assert "get_weather" in run(Path(python).with_name("toolsift"), "route", "What's the weather in Hanoi?")
 
 
-def test_a_compiled_model_serves_without_torch(wheel, python, install, run, router, tmp_path):
-    run("toolsift", "compile", "model")
-    install("-r", SLIM)
-    install("--no-deps", wheel)
-    cold = {"TOOLSIFT_CACHE_DIR": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "1"}
-    run(python, "-c", SERVE, "model", **cold)
+def test_the_plain_install_is_light_and_serves_by_itself(wheel, python, install, run, router, tmp_path):
+    install(wheel)
+    files = [file for file in (tmp_path / "venv").rglob("*") if not file.is_symlink()]
+    assert sum(file.stat().st_size for file in files) < 400_000_000
+    cold = {"TOOLSIFT_CACHE_DIR": str(tmp_path / "cache")}
+    run(python, "-c", SERVE, **cold)
     toolsift, request = Path(python).with_name("toolsift"), "Thời tiết Hà Nội hôm nay thế nào?"
-    routed = json.loads(run(toolsift, "route", request, "--model", "model", "--json", **cold))
+    run(toolsift, "bench", **cold)
+    run(toolsift, "compile", "model", **cold)
+
+    offline = {"TOOLSIFT_CACHE_DIR": str(tmp_path / "empty"), "HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    routed = json.loads(run(toolsift, "route", request, "--model", "model", "--json", **offline))
     assert routed["hits"][0]["name"] == router.select(request).hits[0].name
     (tmp_path / "tools.yaml").write_text("- name: get_weather\n  description: Get the weather.\n")
-    built = json.loads(run(toolsift, "index", "tools.index", "tools.yaml", "--model", "model", "--json", **cold))
+    built = json.loads(run(toolsift, "index", "tools.index", "tools.yaml", "--model", "model", "--json", **offline))
     assert (built["embedded"], built["model"]) == (1, router.encoder.id)
-
-
-def test_the_slim_requirements_follow_the_projects():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    serving = [line for line in project["dependencies"] if re.match(r"[\w.-]+", line)[0] not in NOT_FOR_SERVING]
-    assert [line for line in SLIM.read_text().splitlines() if not line.startswith("#")] == serving

@@ -14,7 +14,7 @@ SUMMARIES = {
     "bench": "Measure recall on labelled turns.",
     "lint": "Find tool definitions that a model will misuse.",
     "index": "Build, update or describe a stored index.",
-    "compile": "Write the compiled model to a folder, to serve without torch.",
+    "compile": "Write the compiled model to a folder, to serve without a network.",
     "proxy": "Route the tools of OpenAI and Anthropic requests over HTTP.",
     "mcp": "Serve many MCP servers behind a search tool and a call tool.",
 }

@@ -1,4 +1,4 @@
-"""`toolsift compile`: a model folder that serves without torch or a network."""
+"""`toolsift compile`: a model folder that serves without a network."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from toolsift.errors import ModelError
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--model", help="A hub name or a folder, in place of the default model.")
 def command(folder: Path, model: str | None) -> None:
-    """Write the compiled model to FOLDER, for ToolRouter(model=FOLDER) on a machine with no torch."""
+    """Write the compiled model to FOLDER, for ToolRouter(model=FOLDER) on a machine with no network."""
     from toolsift.encoders.compiled import CompiledEncoder, save_compiled
     from toolsift.encoders.loading import load_encoder
 

@@ -2,5 +2,7 @@
 
 import os
 
-# ONNX Runtime reads this as it is imported. Otherwise it starts an uploader, whose thread also hangs forked workers.
-os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or "1"
+# ONNX Runtime and Hugging Face's client read these as they are imported, and report usage unless told not to.
+# ONNX Runtime's uploader thread also keeps forked workers from exiting.
+for _variable in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"):
+    os.environ[_variable] = os.environ.get(_variable) or "1"

@@ -1,9 +1,7 @@
 """Runs a compiled model, with no torch and no network."""
 
 import mmap
-import os
 import shutil
-import threading
 import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,13 +13,14 @@ import onnxruntime
 from pydantic import BaseModel
 
 from toolsift.encoders.layout import lay_out
-from toolsift.encoders.protocol import unit
+from toolsift.encoders.protocol import checked_unit
 from toolsift.encoders.tokens import READERS
 from toolsift.errors import ModelError
+from toolsift.runtime.cores import usable_cores
 from toolsift_indexes import Vectors
 
 MANIFEST = "toolsift-model.json"
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_CORES = usable_cores()
 
 
 class Manifest(BaseModel, frozen=True):
@@ -58,9 +57,11 @@ def _map_checked(path: Path, checksum: int) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def _session(graph: bytes, threads: int) -> Any:
+def _start_session(graph: bytes) -> Any:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    # A run stays on its caller's thread. A pool would spin when idle, stall on a busy machine,
+    # and hang a forked child as it exits.
+    options.intra_op_num_threads = 1
     # Higher levels fuse Add and LayerNormalization into an operator that is four times slower.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.enable_mem_pattern = False  # it keeps a plan for every length of text
@@ -75,10 +76,7 @@ class CompiledEncoder:
         self._words = np.frombuffer(files["words.int8"], np.int8).reshape(-1, manifest.width)
         self._scales = np.frombuffer(files["scales.f32"], "<f4").reshape(-1, 1)
         self._positions = np.frombuffer(files["positions.f32"], "<f4").reshape(1, -1, manifest.width)
-        # A lone caller gets two cores. Callers side by side do better with one each.
-        self._shared_session = _session(files["graph.onnx"][:], 1)
-        self._lone_session = _session(files["graph.onnx"][:], min(2, _CORES))
-        self._lone = threading.Lock()
+        self._session = _start_session(files["graph.onnx"][:])
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -90,22 +88,13 @@ class CompiledEncoder:
             raise ModelError(f"Cannot read the compiled model in {folder}: {error}") from error
 
     def embed_documents(self, texts: Sequence[str]) -> Vectors:
-        def embed(text: str) -> Vectors:
-            return self._run(self._shared_session, [self.manifest.document_prompt + text])
-
         with ThreadPoolExecutor(_CORES) as pool:
-            return np.concatenate(list(pool.map(embed, texts)))
+            return np.concatenate(list(pool.map(self._run, ([self.manifest.document_prompt + text] for text in texts))))
 
     def embed_query(self, clauses: Sequence[str]) -> Vectors:
-        alone = self._lone.acquire(blocking=False)
-        try:
-            session = self._lone_session if alone else self._shared_session
-            return self._run(session, [self.manifest.query_prompt + clauses[0], *clauses[1:]])
-        finally:
-            if alone:
-                self._lone.release()
+        return self._run([self.manifest.query_prompt + clauses[0], *clauses[1:]])
 
-    def _run(self, session: Any, clauses: Sequence[str]) -> Vectors:
+    def _run(self, clauses: Sequence[str]) -> Vectors:
         ids, positions, sees, starts = lay_out(self._tokenizer, clauses, self._positions.shape[1])
         averaged = self.manifest.pooling == "mean"
         inputs = {
@@ -114,5 +103,5 @@ class CompiledEncoder:
             "mask": np.where(sees, np.float32(0), np.float32(-1e4))[None, None],
             "wanted": np.arange(len(ids)) if averaged else starts,
         }
-        states = session.run(None, inputs)[0][0]
-        return unit(sees[starts] @ states if averaged else states)
+        states = self._session.run(None, inputs)[0][0]
+        return checked_unit(sees[starts] @ states if averaged else states)

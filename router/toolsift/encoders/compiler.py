@@ -1,73 +1,69 @@
-"""Turns a sentence-transformers model into the files of a compiled one."""
+"""Turns a checkpoint into the files of a compiled model."""
 
 import zlib
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 import numpy as np
-from transformers.utils.hub import cached_file
 
+from toolsift.encoders.checkpoint import SENTENCEPIECE_FILE, Checkpoint, float_blocks
 from toolsift.encoders.compiled import CompiledEncoder, Manifest
 from toolsift.encoders.graph import build_graph, quantise_rows
-from toolsift.encoders.sentence import SentenceEncoder
-from toolsift.encoders.tokens import from_sentencepiece
+from toolsift.encoders.protocol import Encoder
+from toolsift.encoders.tokens import Tokenizer, from_json, from_sentencepiece
+from toolsift.encoders.tuning import adapter_updates
 
 _PROBES = ("Book a table for two at 7 pm", "Đơn hàng của tôi đang ở đâu?", "list pull requests: state owner repo")
 _LEAST_COSINE = 0.97
+_VOCABULARY = "embeddings.word_embeddings.weight"
 
 
-def compile_model(source: SentenceEncoder) -> CompiledEncoder | None:
-    """None unless it is a BERT, RoBERTa or XLM-R with plain pooling, whose vectors survive int8."""
-    model = source.model
-    if [type(module).__name__ for module in model] not in (
-        ["Transformer", "Pooling"],
-        ["Transformer", "Pooling", "Normalize"],
-    ):
-        return None
-    transformer, pooling = model[0].auto_model, model[1].pooling_mode
-    config = transformer.config
-    if config.model_type not in ("bert", "roberta", "xlm-roberta") or pooling not in ("cls", "mean"):
-        return None
-    if config.hidden_act != "gelu" or not hasattr(model.tokenizer, "backend_tokenizer"):
-        return None
-
-    weights = {name: tensor.float().numpy() for name, tensor in transformer.state_dict().items()}
-    words, scales = quantise_rows(weights["embeddings.word_embeddings.weight"], 127)
-    first_position = 0 if config.model_type == "bert" else config.pad_token_id + 1
-    positions = weights["embeddings.position_embeddings.weight"][first_position:][: model.max_seq_length]
+def compile_checkpoint(checkpoint: Checkpoint, reference: Encoder | None = None) -> CompiledEncoder | None:
+    """None unless its vectors survive int8: they must be those of `reference`, or else of the graph in float32."""
+    config, prompts = checkpoint.config, checkpoint.prompts
+    weights = {name: np.asarray(w, np.float32) for name, w in checkpoint.weights.items() if name != _VOCABULARY}
+    if checkpoint.tuned:
+        weights |= {name: weights[name] + update for name, update in adapter_updates().items()}
+    words = [quantise_rows(block, 127) for block in float_blocks(checkpoint.weights[_VOCABULARY])]
+    first_position = 0 if config["model_type"] == "bert" else config.get("pad_token_id", 1) + 1
+    positions = weights["embeddings.position_embeddings.weight"][first_position:][: checkpoint.max_tokens]
+    graph = partial(
+        build_graph,
+        weights,
+        layers=config["num_hidden_layers"],
+        heads=config["num_attention_heads"],
+        epsilon=config.get("layer_norm_eps", 1e-12),
+    )
     files = {
-        "graph.onnx": build_graph(
-            weights,
-            layers=config.num_hidden_layers,
-            heads=config.num_attention_heads,
-            epsilon=config.layer_norm_eps,
-        ),
-        **_tokenizer_file(model.tokenizer),
-        "words.int8": words.tobytes(),
-        "scales.f32": scales.astype("<f4").tobytes(),
+        "graph.onnx": graph(int8=True),
+        **_tokenizer_file(checkpoint),
+        "words.int8": b"".join(rows.data for rows, _ in words),
+        "scales.f32": b"".join(scales.astype("<f4").data for _, scales in words),
         "positions.f32": (positions + weights["embeddings.token_type_embeddings.weight"][0]).tobytes(),
     }
     manifest = Manifest(
-        id=source.id,
-        tuned=source.tuned,
-        pooling=pooling,
-        width=config.hidden_size,
-        query_prompt=model.prompts.get("query") or "",
-        document_prompt=model.prompts.get("document") or model.prompts.get("passage") or "",
+        id=checkpoint.id,
+        tuned=checkpoint.tuned,
+        pooling=checkpoint.pooling,
+        width=config["hidden_size"],
+        query_prompt=prompts.get("query") or "",
+        document_prompt=prompts.get("document") or prompts.get("passage") or "",
         checksums={name: zlib.crc32(content) for name, content in files.items()},
     )
     compiled = CompiledEncoder(manifest, files)
-    found, expected = compiled.embed_documents(_PROBES), source.embed_documents(_PROBES)
-    faithful = found.shape == expected.shape and np.vecdot(found, expected).min() >= _LEAST_COSINE
-    return compiled if faithful else None
+    if checkpoint.tuned:  # its weights are pinned, and a test holds them to sentence-transformers
+        return compiled
+    reference = reference or CompiledEncoder(manifest, files | {"graph.onnx": graph(int8=False)})
+    found, expected = compiled.embed_documents(_PROBES), reference.embed_documents(_PROBES)
+    return compiled if found.shape == expected.shape and np.vecdot(found, expected).min() >= _LEAST_COSINE else None
 
 
-def _tokenizer_file(tokenizer: Any) -> dict[str, bytes]:
-    name = "sentencepiece.bpe.model"
-    with suppress(OSError):  # most models have none
-        content = Path(str(cached_file(tokenizer.name_or_path, name))).read_bytes()
-        start, end, encode = from_sentencepiece(content)
-        if all([start, *encode(probe), end] == tokenizer.encode(probe) for probe in _PROBES):
-            return {name: content}
-    return {"tokenizer.json": tokenizer.backend_tokenizer.to_str().encode()}
+def _tokenizer_file(checkpoint: Checkpoint) -> dict[str, bytes]:
+    """The SentencePiece model, which takes less memory, where it gives the same tokens."""
+    pieces, full = checkpoint.sentencepiece_model, checkpoint.tokenizer_json
+    if pieces and (checkpoint.tuned or _tokens(from_sentencepiece(pieces)) == _tokens(from_json(full))):
+        return {SENTENCEPIECE_FILE: pieces}
+    return {"tokenizer.json": full}
+
+
+def _tokens(tokenizer: Tokenizer) -> list[list[int]]:
+    return [[tokenizer.start, *tokenizer.encode(probe), tokenizer.end] for probe in _PROBES]

@@ -24,9 +24,10 @@ def quantise_rows(matrix: Vectors, limit: int) -> tuple[np.ndarray[Any, np.dtype
 
 
 class _Builder:
-    def __init__(self, weights: Mapping[str, Vectors], epsilon: float) -> None:
+    def __init__(self, weights: Mapping[str, Vectors], epsilon: float, int8: bool) -> None:
         self.weights = weights
         self.epsilon = epsilon
+        self.int8 = int8
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
 
@@ -41,9 +42,11 @@ class _Builder:
         return output
 
     def linear(self, x: str, layer: str) -> str:
-        weight, scales = quantise_rows(self.weights[f"{layer}.weight"], WEIGHT_RANGE)
-        bias = self.weights[f"{layer}.bias"]
-        return self.op("DynamicQuantizeMatMul", x, weight.T, scales, "", bias, domain=CONTRIB)
+        weight, bias = self.weights[f"{layer}.weight"], self.weights[f"{layer}.bias"]
+        if not self.int8:
+            return self.op("Add", self.op("MatMul", x, weight.T), bias)
+        rounded, scales = quantise_rows(weight, WEIGHT_RANGE)
+        return self.op("DynamicQuantizeMatMul", x, rounded.T, scales, "", bias, domain=CONTRIB)
 
     def add_and_norm(self, x: str, skip: str, layer: str) -> str:
         gain, bias = (self.weights[f"{layer}.LayerNorm.{part}"] for part in ("weight", "bias"))
@@ -59,9 +62,9 @@ class _Builder:
         return self.add_and_norm(self.linear(hidden, f"{layer}.output.dense"), x, f"{layer}.output")
 
 
-def build_graph(weights: Mapping[str, Vectors], *, layers: int, heads: int, epsilon: float) -> bytes:
+def build_graph(weights: Mapping[str, Vectors], *, layers: int, heads: int, epsilon: float, int8: bool) -> bytes:
     """Maps the embeddings of `words` and `positions` to the final states of the `wanted` tokens."""
-    builder = _Builder(weights, epsilon)
+    builder = _Builder(weights, epsilon, int8)
     x = builder.add_and_norm("words", "positions", "embeddings")
     for number in range(layers):
         kept, mask = x, "mask"

@@ -6,10 +6,13 @@ from typing import Protocol
 import numpy as np
 import numpy.typing as npt
 
+from toolsift.errors import ModelError
 from toolsift_indexes import Vectors
 
 
 class Encoder(Protocol):
+    """Its vectors are finite. If it cannot give them, it raises `ModelError`."""
+
     @property
     def id(self) -> str:
         """Equal for two encoders only if their vectors can be mixed."""
@@ -29,3 +32,12 @@ def unit(vectors: npt.ArrayLike) -> Vectors:
     array = np.asarray(vectors, np.float32)
     scaled: Vectors = array / np.maximum(np.sqrt(np.vecdot(array, array)), 1e-12)[..., None]
     return scaled
+
+
+def checked_unit(vectors: npt.ArrayLike) -> Vectors:
+    """`unit` for what a model returns. One NaN would spread to every score that it touches."""
+    with np.errstate(all="ignore"):
+        array = np.asarray(vectors, np.float32)
+        if not np.isfinite(np.vecdot(array, array)).all():
+            raise ModelError("The embedding model returned a vector that is not finite.")
+    return unit(array)

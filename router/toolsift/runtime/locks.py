@@ -1,8 +1,9 @@
-"""A lock that a forked child gets back open: the thread that held it is not there to release it."""
+"""Locks that a forked child gets back open: the thread that held one is not there to release it."""
 
 import os
 import threading
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 
@@ -11,11 +12,17 @@ def at_fork(**hooks: Callable[[], object]) -> None:
         os.register_at_fork(**hooks)
 
 
-class Lock:
+class RenewedAtFork(ABC):
     def __init__(self) -> None:
         self.renew()
-        _locks.add(self)
+        _instances.add(self)
 
+    @abstractmethod
+    def renew(self) -> None:
+        """Make afresh whatever a thread can hold or wait for."""
+
+
+class Lock(RenewedAtFork):
     def renew(self) -> None:
         self._lock = threading.Lock()
 
@@ -26,12 +33,12 @@ class Lock:
         self._lock.release()
 
 
-_locks: weakref.WeakSet[Lock] = weakref.WeakSet()
+_instances: weakref.WeakSet[RenewedAtFork] = weakref.WeakSet()
 
 
 def _renew_all() -> None:
-    for lock in _locks:
-        lock.renew()
+    for instance in _instances:
+        instance.renew()
 
 
 at_fork(after_in_child=_renew_all)

@@ -2,22 +2,16 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from toolsift.encoders.protocol import Encoder
 from toolsift.errors import StorageError, missing_extra
-from toolsift.runtime.cache import cache_folder, digest
-from toolsift_indexes import (
-    DamagedIndexError,
-    SQLiteIndex,
-    VectorIndex,
-    VectorIndexError,
-    Vectors,
-    open_index,
-)
+from toolsift.runtime.cache import digest
+from toolsift.storage.cache import VectorCache
+from toolsift_indexes import VectorIndex, VectorIndexError, Vectors, open_index
 
 logger = logging.getLogger("toolsift")
 
@@ -47,20 +41,14 @@ class VectorStore:
     """Over a stored index, whose failures are errors, or over the shared cache, whose failures only cost time."""
 
     def __init__(self, encoder: Encoder, index: VectorIndex | None) -> None:
-        self._encoder, self._index = encoder, index
-        self._cache_file = cache_folder() / "vectors" / f"{digest(encoder.id)}.sqlite"
+        self._encoder = encoder
+        self._storage = index or VectorCache(encoder.id)
+        self._warned = False
 
     def vectors(self, texts: Sequence[str], progress: Progress | None = None) -> list[Vectors]:
         keys = [digest(text) for text in texts]
-        found: dict[str, Vectors] = {}
-        if keys:
-            self._use(lambda index: found.update(index.get(keys)))
-        with np.errstate(all="ignore"):  # a damaged vector is no longer of unit length
-            missing = {
-                key: text
-                for key, text in zip(keys, texts, strict=True)
-                if key not in found or not abs(found[key] @ found[key] - 1) < 1e-3
-            }
+        found = self._read(keys) if keys else {}
+        missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
         todo = list(missing)
         for start in range(0, len(todo), _BATCH):
             batch = todo[start : start + _BATCH]
@@ -69,19 +57,18 @@ class VectorStore:
                 progress(start + len(batch), len(todo))
         return [found[key] for key in keys]
 
+    def _read(self, keys: Sequence[str]) -> dict[str, Vectors]:
+        with storage_errors():
+            stored = self._storage.get(keys)
+        with np.errstate(all="ignore"):  # a damaged vector is no longer of unit length
+            sound = {key: vector for key, vector in stored.items() if 0.999 < float(vector.dot(vector)) < 1.001}
+        if len(sound) < len(stored) and not self._warned:
+            self._warned = True
+            logger.warning("Embedding again %d stored vector(s) that are damaged.", len(stored) - len(sound))
+        return sound
+
     def _embed(self, texts: dict[str, str]) -> dict[str, Vectors]:
         vectors = dict(zip(texts, self._encoder.embed_documents(list(texts.values())), strict=True))
-        self._use(lambda index: index.put(vectors))
+        with storage_errors():
+            self._storage.put(vectors)
         return vectors
-
-    def _use(self, action: Callable[[VectorIndex], None]) -> None:
-        if self._index:
-            with storage_errors():
-                return action(self._index)
-        try:
-            action(SQLiteIndex(self._cache_file, self._encoder.id))
-        except VectorIndexError as error:
-            logger.info("Going on without the vector cache. %s", error)
-            if isinstance(error, DamagedIndexError):
-                with suppress(OSError):
-                    self._cache_file.unlink()
