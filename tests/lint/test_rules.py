@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from toolsift.catalog import BUNDLED, load_catalog
 from toolsift.errors import CatalogError, ToolsiftError
-from toolsift.lint import lint
+from toolsift.lint import lint, retrieval
 
 GOOD = "Refund a customer's payment. Use when they must get money back. Do not use for staff expenses."
 GOOD_VI = "Tìm chuyến bay theo ngày và giá vé. Dùng khi khách muốn đi máy bay. KHÔNG dùng cho tàu hỏa."
@@ -111,8 +111,45 @@ def test_a_function_with_an_enum_class():
 
 
 def test_a_required_parameter_that_is_not_defined():
-    [finding] = lint([{**tool(), "parameters": {"required": ["id"]}}])
+    [finding] = lint([{**tool(), "parameters": {"type": "object", "required": ["id"]}}])
     assert (finding.rule.code, finding.message) == ("TS305", "required but not defined: `id`")
+
+
+@pytest.mark.parametrize(
+    ("schema", "code", "cause"),
+    [
+        ({"properties": {"$top": {}, "filter[x]": {}, "page.size": {}}}, "TS306", "refuses `$top`, `filter[x]`"),
+        ({"oneOf": [{}]}, "TS307", "`oneOf` at the top level"),
+        ({"type": "dict"}, "TS307", "the unknown type 'dict' at the top level"),
+        ({"properties": {"a": {"anyOf": [{"type": "float"}]}}}, "TS307", "the unknown type 'float' at `a`"),
+        ({"properties": {"a": {"properties": {"b": {"type": "array"}}}}}, "TS307", "no `items` at `a.b`"),
+        ({"properties": {"a": {"required": True}}}, "TS307", "`required` is not a list of values at `a`"),
+        ({"properties": {"a": {"$ref": "#/$defs/Gone"}}}, "TS307", "leads to nothing in the tool at `a`"),
+    ],
+)
+def test_what_providers_reject(schema, code, cause):
+    [finding] = lint([{**tool(), "parameters": {"type": "object"} | schema}], select=["TS306", "TS307", "TS308"])
+    assert finding.rule.code == code and finding.message.endswith(cause)
+
+
+def test_a_strict_tool_must_be_closed():
+    function = tool(a=text("An a"), b={"$ref": "#/properties/a", "description": "A b"}) | {"strict": True}
+    [finding] = lint([{"type": "function", "function": function}])
+    assert finding.rule.code == "TS308" and "additionalProperties" in finding.message and "`b`" in finding.message
+    function["parameters"] |= {"additionalProperties": False, "required": ["a", "b"]}
+    assert codes(function) == []
+
+
+def test_one_name_twice():
+    assert codes(tool(), tool()) == ["TS104"]
+
+
+def test_only_tools_whose_words_are_alike_are_embedded(monkeypatch):
+    embedded, router_over = [], retrieval.router_over
+    monkeypatch.setattr(retrieval, "router_over", lambda specs: embedded.extend(specs) or router_over(specs))
+    twins = [tool("update_user", "Update a user."), tool("update_profile", "Update a profile.")]
+    assert codes(tool(), *twins, tool("delete_user", "Delete a user."), select=["TS501"]) == ["TS501"]
+    assert [spec.name for spec in embedded] == ["update_user", "update_profile"]
 
 
 @pytest.mark.parametrize(

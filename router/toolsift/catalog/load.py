@@ -5,12 +5,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolsift.catalog.files import LINES, SUFFIXES, read_documents, suffix
 from toolsift.errors import CatalogError
+from toolsift.runtime.garbage import collector_paused
 from toolsift.tools.builtins import ENVELOPES, SCHEMA_KEYS, builtin_name
 from toolsift.tools.names import unique_names
 from toolsift.tools.parameters import find_parameters
@@ -44,6 +44,7 @@ def load_catalog(*sources: str | Path) -> list[Any]:
     return [entry.tool for entry in load_entries(*sources)]
 
 
+@collector_paused()
 def load_entries(*sources: str | Path) -> list[Entry]:
     """As `load_catalog`, with each tool's spec, so that nothing is parsed twice."""
     return settle_names(read_entries(*sources))
@@ -80,15 +81,15 @@ def entry_of(tool: Any, place: str, group: str, *, renamable: bool = True) -> En
                 'Give it a "name", and "type": "function" or no type.'
             )
         return Entry(tool, place, None, group, renamable=False)
+    if renamable and not (tool.get("group") or _holder(tool).get("group")):
+        _holder(tool).pop("group", None)
+        tool["group"] = group
     try:
         spec = parse_tool(tool)
     except CatalogError as error:
         raise CatalogError(f"{place}: {error}") from error
     if renamable and _put_schema_in_place(tool, spec):
         spec = parse_tool(tool)
-    if renamable and not spec.group:
-        _holder(tool).pop("group", None)
-        tool["group"], spec = group, replace(spec, group=group)
     return Entry(tool, place, spec, spec.group or group, renamable)
 
 
@@ -103,11 +104,10 @@ def _holder(tool: dict[str, Any]) -> dict[str, Any]:
 def _put_schema_in_place(tool: dict[str, Any], spec: ToolSpec) -> bool:
     """Where and as a provider expects it. True if the tool had to change."""
     holder, schema = _holder(tool), spec.parameters
-    if not schema or "toolSpec" in tool:
+    in_place = "type" in schema and schema in map(holder.get, SCHEMA_KEYS)
+    if in_place or not schema or "toolSpec" in tool:
         return False
     key, _ = find_parameters(fields_of(tool))
-    if key in SCHEMA_KEYS and holder.get(key) is schema and "type" in schema:
-        return False
     if schema is tool:  # a bare JSON Schema
         schema = {name: tool.pop(name) for name in list(tool) if name not in ("description", "group")}
         tool["name"] = spec.name
@@ -131,11 +131,11 @@ def settle_names(entries: list[Entry]) -> list[Entry]:
 
 
 def _renamed(entry: Entry, name: str) -> Entry:
-    if name == entry.name:
+    tool, place, spec, group, _ = entry
+    if spec is None or name == spec.name:
         return entry
-    _holder(entry.tool)["name"] = name
-    entry.tool["original_name"] = entry.tool.get("original_name") or entry.name
-    return entry._replace(spec=parse_tool(entry.tool))
+    _holder(tool)["name"], tool["original_name"] = name, spec.own_name
+    return Entry(tool, place, spec.renamed(name), group)
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -35,15 +35,9 @@ class Refs:
         file, _, pointer = ref.partition("#")
         node = self._document(file) if file else self.documents[self._path]
         try:
-            first, *steps = unquote(pointer).split("/")
-            if first:
-                raise KeyError(first)
-            for step in steps:
-                key = step.replace("~1", "/").replace("~0", "~")
-                node = node[int(key)] if isinstance(node, list) else node[key]
+            return pointed_at(node, pointer)
         except (LookupError, ValueError, TypeError):
             raise CatalogError(f"the $ref {ref!r} points at nothing") from None
-        return node
 
     def follow(self, node: Any) -> Any:
         """The end of a chain of `$ref`s. Keys written beside a `$ref` win."""
@@ -68,6 +62,17 @@ class Refs:
             self.documents[key] = next((document for _, document in read_documents(path)), None)
             _rebase(self.documents[key], path.relative_to(folder))
         return self.documents[key]
+
+
+def pointed_at(node: Any, pointer: str) -> Any:
+    """What a JSON pointer, as written in a URL, names."""
+    first, *steps = unquote(pointer).split("/")
+    if first:
+        raise KeyError(first)
+    for step in steps:
+        key = step.replace("~1", "/").replace("~0", "~")
+        node = node[int(key)] if isinstance(node, list) else node[key]
+    return node
 
 
 def ref_of(node: Any) -> str | None:

@@ -7,6 +7,7 @@ import click
 import orjson
 
 from toolsift.cli.options import catalog_options, load_entries
+from toolsift.runtime.garbage import collector_paused
 
 SUMMARY_ABOVE = 40  # findings; more than a person reads one by one
 
@@ -42,6 +43,7 @@ def _split(context: click.Context, option: click.Parameter, values: tuple[str, .
 @click.option("--statistics", is_flag=True, help="Show only a count for each rule.")
 @click.option("--exit-zero", is_flag=True, help="Exit with status 0 even if there are findings.")
 @click.option("--rules", "show_rules", is_flag=True, help="List the rules and exit.")
+@collector_paused()
 def command(
     sources: tuple[str, ...],
     catalogs: tuple[str, ...],
@@ -71,7 +73,7 @@ def command(
     entries = load_entries([*sources, *catalogs], mcp_config)
     reported = SEVERITIES[: SEVERITIES.index(severity) + 1]
     minor = [rule.name for rule in RULES.values() if rule.severity not in reported]
-    findings = lint([entry.tool for entry in entries], select=select or ["ALL"], ignore=ignore + minor)
+    findings = lint(entries, select=select or ["ALL"], ignore=ignore + minor)
     places = {entry.name: entry.place for entry in entries if entry.name}
     if as_json or output_format == "json":
         click.echo(orjson.dumps(report.as_records(findings, places), option=orjson.OPT_INDENT_2))

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from toolsift.runtime.garbage import collector_paused
+
 if TYPE_CHECKING:
     from toolsift.catalog.load import Entry
 
@@ -30,6 +32,7 @@ def catalog_options(command: Command) -> Command:
     return catalog(mcp_config(command))
 
 
+@collector_paused()
 def load_entries(catalogs: Sequence[str | Path], mcp_config: str | Path | None) -> "list[Entry]":
     from toolsift.catalog.load import read_entries, settle_names
 

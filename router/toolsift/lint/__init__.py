@@ -1,15 +1,20 @@
 """Find the tool definitions that a model will misuse."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from toolsift.catalog.load import Entry
+from toolsift.lint.look_alikes import check_look_alikes
 from toolsift.lint.parameters import check_parameters
+from toolsift.lint.providers import check_providers
 from toolsift.lint.rules import RULES, Rule, enabled, matching
 from toolsift.lint.wording import check_description, check_name
+from toolsift.runtime.garbage import collector_paused
 from toolsift.tools.builtins import builtin_name
-from toolsift.tools.spec import ToolSpec, parse_tool
+from toolsift.tools.spec import ToolSpec, fields_of, parse_tool
 
 __all__ = ["RULES", "Finding", "Rule", "lint"]
 
@@ -25,13 +30,15 @@ class Finding:
     message: str
 
 
+@collector_paused()
 def lint(tools: Iterable[Any], *, select: Sequence[str] = ("ALL",), ignore: Sequence[str] = ()) -> list[Finding]:
     """The findings, in the catalog's order. `ignore` takes rules, and `RULE:GLOB` for some tools only."""
     rules = enabled(select, [selector for selector in ignore if ":" not in selector])
     scoped = [selector.split(":", 1) for selector in ignore if ":" in selector]
     exemptions = [(matching(selector), glob) for selector, glob in scoped]
-    tools = [tool for tool in tools if not builtin_name(tool)]
-    specs = [parse_tool(tool) for tool in tools]
+    parsed = [(tool.tool, tool.spec) if isinstance(tool, Entry) else (tool, None) for tool in tools]
+    tools = [tool for tool, _ in parsed if not builtin_name(tool)]
+    specs = [spec or parse_tool(tool) for tool, spec in parsed if not builtin_name(tool)]
     findings = [
         Finding(RULES[rule], name, message)
         for name, rule, message in _check(tools, specs, rules)
@@ -46,25 +53,24 @@ def _check(tools: list[Any], specs: list[ToolSpec], rules: set[str]) -> Iterator
         tokens = sum(spec.tokens for spec in specs)
         yield None, "large-catalog", f"binding all {len(specs):,} tools costs about {tokens:,} tokens"
     for tool, spec in zip(tools, specs, strict=True):
-        # The loader mends names, but the author's own is the one to judge.
-        written = str(tool.get("original_name", spec.name)) if isinstance(tool, Mapping) else spec.name
+        # Anthropic's strict tools may have optional fields.
+        strict = isinstance(tool, dict) and "input_schema" not in tool and fields_of(tool).get("strict") is True
         for rule, message in (
-            *check_name(written, spec.description),
+            *check_name(spec.own_name, spec.description),  # the loader mends names, but the author's is judged
             *check_description(spec),
             *check_parameters(spec.parameters),
+            *check_providers(spec.parameters, strict=strict),
         ):
             yield spec.name, rule, message
         if spec.tokens > MAX_TOOL_TOKENS:
             yield spec.name, "costly-schema", f"it costs about {spec.tokens:,} tokens, over {MAX_TOOL_TOKENS:,}"
-    if len(specs) > 1 and rules & {"look-alike", "example-not-retrieved"}:
-        from toolsift.lint.retrieval import check_examples, check_look_alikes
-        from toolsift.router import ToolRouter
+    for name, uses in Counter(spec.name for spec in specs).items():
+        if uses > 1:
+            yield name, "duplicate-name", f"{uses} tools have this name"
+    distinct = list({spec.name: spec for spec in specs}.values())
+    if "look-alike" in rules:
+        yield from check_look_alikes(distinct)
+    if "example-not-retrieved" in rules and len(distinct) > 1 and any(spec.examples for spec in distinct):
+        from toolsift.lint.retrieval import check_examples  # slow to import
 
-        # Without the examples, which would find their own tool whatever its description says.
-        router = ToolRouter(
-            {key: getattr(s, key) for key in ("name", "description", "parameters", "group")} for s in specs
-        )
-        if "look-alike" in rules:
-            yield from check_look_alikes(router)
-        if "example-not-retrieved" in rules:
-            yield from check_examples(router, specs)
+        yield from check_examples(distinct)

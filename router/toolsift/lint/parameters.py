@@ -47,6 +47,7 @@ RANGE_TOLD = re.compile(
 DISPATCH_NAME = re.compile(r"(?:action|operation|op|hanh dong|thao tac)(?: type| name)?")
 MAYBE_DISPATCH_NAME = re.compile(r"command|cmd|mode|method|task|verb|intent|function")
 MAX_LISTED = 5
+_INDIRECT = {"$ref", "allOf", "anyOf", "oneOf"}
 
 
 def check_parameters(schema: Schema) -> Iterator[tuple[str, str]]:
@@ -56,7 +57,7 @@ def check_parameters(schema: Schema) -> Iterator[tuple[str, str]]:
             if rule != "many-jobs" or "." not in path:  # deeper down, it is data
                 found[rule].append(path)
     required = schema.get("required")
-    if isinstance(required, list) and not schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
+    if isinstance(required, list) and _INDIRECT.isdisjoint(schema):
         for name in map(str, required):
             if name not in (schema.get("properties") or {}):
                 found["undefined-required"].append(name)
@@ -114,15 +115,18 @@ def _chooses_job(name: str, field: Schema, text: str) -> bool:
 def _fields(schema: Schema, root: Schema, prefix: str) -> Iterator[tuple[str, Schema]]:
     """Each parameter, and each one nested in it. Schemas under `$defs` are not entered: they may be endless."""
     properties = schema.get("properties")
-    for name, field in properties.items() if isinstance(properties, Mapping) else ():
-        if isinstance(field, Mapping):
+    for name, field in properties.items() if isinstance(properties, dict) else ():
+        if isinstance(field, dict):
             yield prefix + name, _effective(field, root)
-            items = field.get("items")
-            yield from _fields(items if isinstance(items, Mapping) else field, root, f"{prefix}{name}.")
+            inner = field["items"] if isinstance(field.get("items"), dict) else field
+            if "properties" in inner:
+                yield from _fields(inner, root, f"{prefix}{name}.")
 
 
 def _effective(field: Schema, root: Schema) -> Schema:
     """The field with what it takes from a union (an optional value, say) or a `$ref` (an Enum class)."""
+    if _INDIRECT.isdisjoint(field):
+        return field
     unions = (field.get(key) for key in ("anyOf", "oneOf", "allOf"))
     options = [option for union in unions if isinstance(union, list) for option in union]
     definitions = root.get("$defs") or root.get("definitions")

@@ -48,6 +48,13 @@ RULES = {
             "Use a verb and a noun, as in get_weather or tim_chuyen_bay.",
         ),
         Rule(
+            "TS104",
+            "duplicate-name",
+            "error",
+            "Anthropic and Gemini reject a request that holds one name twice.",
+            "Rename or remove one.",
+        ),
+        Rule(
             "TS201",
             "no-description",
             "error",
@@ -109,6 +116,27 @@ RULES = {
             "error",
             "The model is told to send a parameter that it is never shown.",
             'Define it under "properties", or remove it from "required".',
+        ),
+        Rule(
+            "TS306",
+            "invalid-parameter-name",
+            "error",
+            "The provider rejects the whole request that holds this tool.",
+            "Use 1 to 64 ASCII letters, digits, _, . and -.",
+        ),
+        Rule(
+            "TS307",
+            "invalid-schema",
+            "error",
+            "Some provider rejects the whole request that holds this tool.",
+            'Make the top level a plain object, give each array "items", and use JSON Schema\'s own types.',
+        ),
+        Rule(
+            "TS308",
+            "invalid-strict-schema",
+            "error",
+            'OpenAI rejects a tool with "strict": true unless its objects are closed and their fields required.',
+            'Add "additionalProperties": false, and make an optional field required but nullable.',
         ),
         Rule(
             "TS401",

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
-from toolsift.lint.words import DO_NOT_USE, JOB_OF, THINGS, USE_WHEN, VAGUE, VERBS, fold, words
-from toolsift.text.words import stems
+from toolsift.lint.words import DO_NOT_USE, JOB_OF, THINGS, USE_WHEN, VAGUE, VERBS, fold, word_stems, words
 from toolsift.tools.names import PORTABLE, portable_name
 from toolsift.tools.spec import ToolSpec
 from toolsift.tools.wording import purpose
@@ -36,8 +36,10 @@ def check_description(spec: ToolSpec) -> Iterator[tuple[str, str]]:
     if PLACEHOLDER.fullmatch(description[:200]):
         yield "no-description", "there is no description"
         return
-    said = stems(text)  # in a script without spaces, these are the only words to count
-    if max(len(words(text)), len(said)) < MIN_WORDS or len(set(said) - set(stems(name)) - VAGUE) < MIN_NEW_WORDS:
+    said = word_stems(text)  # in a script without spaces, these are the only words to count
+    if (len(said) < MIN_WORDS and len(words(text)) < MIN_WORDS) or len(
+        set(said) - set(word_stems(name)) - VAGUE
+    ) < MIN_NEW_WORDS:
         yield "thin-description", f"{description.strip()[:80]!r} is too thin"
         return
     if not USE_WHEN.search(fold(purpose(spec))):
@@ -46,6 +48,7 @@ def check_description(spec: ToolSpec) -> Iterator[tuple[str, str]]:
         yield "no-do-not-use", "the description does not say when not to use the tool"
 
 
+@lru_cache(maxsize=65536)
 def is_verb(word: str) -> bool:
     return (
         word in VERBS

@@ -1,8 +1,9 @@
 """The English and Vietnamese that the rules know. All of it is lower case, without diacritics."""
 
 import re
+from functools import lru_cache
 
-from toolsift.text.words import split_name, strip_diacritics, tidy
+from toolsift.text.words import split_name, stems, strip_diacritics, tidy
 
 
 def _set(text: str) -> frozenset[str]:
@@ -110,4 +111,16 @@ def fold(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """The words of a sentence or an identifier, less numbers."""
-    return re.findall(r"[^\W\d]+", fold(split_name(tidy(text))))
+    return [word for chunk in text.replace("_", " ").split() for word in _words_of(chunk)]
+
+
+def word_stems(text: str) -> list[str]:
+    return [stem for chunk in text.replace("_", " ").split() for stem in _stems_of(chunk)]
+
+
+@lru_cache(maxsize=65536)  # a catalog says the same words over and over
+def _words_of(chunk: str) -> list[str]:
+    return re.findall(r"[^\W\d]+", fold(split_name(tidy(chunk))))
+
+
+_stems_of = lru_cache(maxsize=65536)(stems)

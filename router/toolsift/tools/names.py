@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 MAX_LENGTH = 64
 PORTABLE = re.compile(rf"[A-Za-z_][A-Za-z0-9_-]{{0,{MAX_LENGTH - 1}}}")
 PORTABLE_PARAMETER = re.compile(rf"[A-Za-z0-9_.-]{{1,{MAX_LENGTH}}}")  # Anthropic refuses any other
+_REFUSED = re.compile(r"[^A-Za-z0-9_-]+")
 _COMPARISONS = str.maketrans({"<": "_lt", ">": "_gt"})  # `StartTime<` is not `StartTime>`
 
 
@@ -15,9 +16,7 @@ def portable_name(name: str) -> str:
     """`name` itself if OpenAI, Anthropic, Gemini and Bedrock all accept it, or else its nearest spelling."""
     if PORTABLE.fullmatch(name):
         return name
-    from anyascii import anyascii
-
-    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", anyascii(name)).strip("_-") or "tool"
+    plain = _REFUSED.sub("_", name if name.isascii() else _in_ascii(name)).strip("_-") or "tool"
     plain = f"_{plain}" if plain[0].isdigit() else plain
     return plain if len(plain) <= MAX_LENGTH else _with_digest(plain, name)
 
@@ -47,6 +46,12 @@ def portable_parameter_names(parameters: Sequence[tuple[str, str]]) -> list[str]
             key = f"{key}_{place}" if key in taken else portable_name(key.translate(_COMPARISONS))
         taken.add(keys.setdefault(at, key))
     return [keys[at] for at in range(len(parameters))]
+
+
+def _in_ascii(name: str) -> str:
+    from anyascii import anyascii  # slow to import
+
+    return anyascii(name)
 
 
 def _with_digest(name: str, identity: str) -> str:

@@ -3,7 +3,7 @@
 import reprlib
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Required
 
 import orjson
@@ -30,6 +30,14 @@ class ToolSpec:
     """An estimate of what the definition adds to a prompt."""
     checksum: int
     """`parameters` is the caller's own dict. This tells when it has been edited in place."""
+
+    def renamed(self, name: str) -> "ToolSpec":
+        """What `parse_tool` gives once a loader has renamed the tool."""
+        return replace(self, name=name, tokens=self.tokens - _name_tokens(self.name) + _name_tokens(name))
+
+
+def _name_tokens(name: str) -> int:
+    return len(name) // BYTES_PER_TOKEN + 1
 
 
 class _Schema(TypedDict, total=False):
@@ -60,7 +68,7 @@ def parse_tool(tool: Any) -> ToolSpec:
         raise CatalogError(f"Tool {reprlib.repr(fields.get('name') or tool)}: {_explained(error, key)}") from None
     name, description = definition["name"], definition.get("description") or ""
     try:
-        content = orjson.dumps([name, description, parameters], str, orjson.OPT_NON_STR_KEYS)
+        content = orjson.dumps([description, parameters], str, orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError as error:
         if "Recursion" in str(error):
             raise CatalogError(
@@ -74,7 +82,7 @@ def parse_tool(tool: Any) -> ToolSpec:
         parameters=parameters,
         group=definition.get("group"),
         examples=tuple(example for example in definition.get("examples") or () if isinstance(example, str)),
-        tokens=len(content) // BYTES_PER_TOKEN,
+        tokens=len(content) // BYTES_PER_TOKEN + _name_tokens(name),
         checksum=zlib.crc32(content),
     )
 
