@@ -57,7 +57,9 @@ class SQLiteIndex:
 
     def get(self, keys: Collection[str]) -> dict[str, Vectors]:
         with self._transaction() as db:
-            rows = db.execute(f"SELECT key, vector FROM vectors WHERE {_AMONG}", [dumps(list(keys))])
+            # In the order asked for, which is mostly that of the file. IN would sort the keys, and jump about.
+            query = "SELECT vectors.key, vector FROM json_each(?) CROSS JOIN vectors ON vectors.key = value"
+            rows = db.execute(query, [dumps(list(keys))])
             return {key: _unpack(blob) for key, blob in rows}
 
     def put(self, vectors: Mapping[str, Vectors]) -> None:

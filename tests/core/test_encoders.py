@@ -121,13 +121,14 @@ def test_a_model_without_safetensors_compiles_through_the_extra(english):
     assert load_encoder(english).manifest.id == load_encoder(ENGLISH).id
 
 
-def test_a_model_that_int8_would_spoil_runs_as_it_is(english):
+def test_a_model_that_int8_would_spoil_keeps_its_precision(english, no_extra):
     weights = load_file(english / "model.safetensors")
-    weights["encoder.layer.5.output.dense.weight"][:, 0] = 1000  # cancelled by the norm, but it sets every scale
+    weights["encoder.layer.5.output.dense.weight"][:, 0] = 1000  # an outlier sets its row's scale
     weights["encoder.layer.4.output.dense.weight"][:, 0] = 1000
     save_file({name: weight.clone() for name, weight in weights.items()}, english / "spoilt.safetensors")
     (english / "spoilt.safetensors").replace(english / "model.safetensors")
-    assert isinstance(load_encoder(english), SentenceEncoder)
+    found, expected = load_encoder(english).embed_documents(TEXTS), SentenceEncoder(str(english)).embed_documents(TEXTS)
+    assert np.vecdot(found, expected).min() > 0.99
 
 
 @pytest.mark.parametrize("file", ["model.safetensors", "config.json", "tokenizer.json"])

@@ -104,4 +104,5 @@ class CompiledEncoder:
             "wanted": np.arange(len(ids)) if averaged else starts,
         }
         states = self._session.run(None, inputs)[0][0]
-        return checked_unit(sees[starts] @ states if averaged else states)
+        # Not @, for which BLAS would wake its threads and leave them spinning.
+        return checked_unit(np.einsum("st,tw", sees[starts], states) if averaged else states)

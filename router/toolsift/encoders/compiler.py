@@ -17,8 +17,8 @@ _LEAST_COSINE = 0.97
 _VOCABULARY = "embeddings.word_embeddings.weight"
 
 
-def compile_checkpoint(checkpoint: Checkpoint, reference: Encoder | None = None) -> CompiledEncoder | None:
-    """None unless its vectors survive int8: they must be those of `reference`, or else of the graph in float32."""
+def compile_checkpoint(checkpoint: Checkpoint) -> CompiledEncoder:
+    """To int8, or to float32 if its vectors do not survive that."""
     config, prompts = checkpoint.config, checkpoint.prompts
     weights = {name: np.asarray(w, np.float32) for name, w in checkpoint.weights.items() if name != _VOCABULARY}
     if checkpoint.tuned:
@@ -34,27 +34,35 @@ def compile_checkpoint(checkpoint: Checkpoint, reference: Encoder | None = None)
         epsilon=config.get("layer_norm_eps", 1e-12),
     )
     files = {
-        "graph.onnx": graph(int8=True),
         **_tokenizer_file(checkpoint),
         "words.int8": b"".join(rows.data for rows, _ in words),
         "scales.f32": b"".join(scales.astype("<f4").data for _, scales in words),
         "positions.f32": (positions + weights["embeddings.token_type_embeddings.weight"][0]).tobytes(),
     }
-    manifest = Manifest(
-        id=checkpoint.id,
-        tuned=checkpoint.tuned,
-        pooling=checkpoint.pooling,
-        width=config["hidden_size"],
-        query_prompt=prompts.get("query") or "",
-        document_prompt=prompts.get("document") or prompts.get("passage") or "",
-        checksums={name: zlib.crc32(content) for name, content in files.items()},
-    )
-    compiled = CompiledEncoder(manifest, files)
+
+    def assemble(*, int8: bool) -> CompiledEncoder:
+        whole = {"graph.onnx": graph(int8=int8), **files}
+        manifest = Manifest(
+            id=checkpoint.id,
+            tuned=checkpoint.tuned,
+            pooling=checkpoint.pooling,
+            width=config["hidden_size"],
+            query_prompt=prompts.get("query") or "",
+            document_prompt=prompts.get("document") or prompts.get("passage") or "",
+            checksums={name: zlib.crc32(content) for name, content in whole.items()},
+        )
+        return CompiledEncoder(manifest, whole)
+
+    fast = assemble(int8=True)
     if checkpoint.tuned:  # its weights are pinned, and a test holds them to sentence-transformers
-        return compiled
-    reference = reference or CompiledEncoder(manifest, files | {"graph.onnx": graph(int8=False)})
-    found, expected = compiled.embed_documents(_PROBES), reference.embed_documents(_PROBES)
-    return compiled if found.shape == expected.shape and np.vecdot(found, expected).min() >= _LEAST_COSINE else None
+        return fast
+    exact = assemble(int8=False)
+    return fast if agree(fast, exact) else exact
+
+
+def agree(one: Encoder, other: Encoder) -> bool:
+    found, expected = one.embed_documents(_PROBES), other.embed_documents(_PROBES)
+    return found.shape == expected.shape and bool(np.vecdot(found, expected).min() >= _LEAST_COSINE)
 
 
 def _tokenizer_file(checkpoint: Checkpoint) -> dict[str, bytes]:

@@ -1,4 +1,4 @@
-"""A BERT-family transformer as an int8 ONNX graph of ONNX Runtime's fused operators.
+"""A BERT-family transformer as an ONNX graph of ONNX Runtime's fused operators, in int8 or float32.
 
 The graph takes one text at a time. So it needs no padding, and a vector never depends on
 its batch mates, as it would when activations are quantised over a batch.

@@ -69,19 +69,17 @@ def _compile_named(name: str | None) -> Encoder:
     from toolsift.encoders.reader import read_checkpoint
 
     with loading_errors(name):
-        checkpoint = read_checkpoint(model_folder(name), tuned=name is None)
-        compiled = compile_checkpoint(checkpoint) if checkpoint else None
-    if compiled:
-        return compiled
-    source = _sentence_encoder(name, "cpu")
-    return source if checkpoint else _compile_loaded(source)
+        if checkpoint := read_checkpoint(model_folder(name), tuned=name is None):
+            return compile_checkpoint(checkpoint)
+    return _compile_loaded(_sentence_encoder(name, "cpu"))
 
 
 def _compile_loaded(source: "SentenceEncoder") -> Encoder:
-    from toolsift.encoders.compiler import compile_checkpoint
+    from toolsift.encoders.compiler import agree, compile_checkpoint
 
-    checkpoint = source.checkpoint()
-    return (checkpoint and compile_checkpoint(checkpoint, source)) or source
+    if (checkpoint := source.checkpoint()) and agree(compiled := compile_checkpoint(checkpoint), source):
+        return compiled
+    return source
 
 
 def _sentence_encoder(model: Any, device: str) -> "SentenceEncoder":
