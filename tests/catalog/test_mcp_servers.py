@@ -39,7 +39,7 @@ def serve(tmp_path, monkeypatch):
     def serve(app, listener=None):
         async def guarded(scope, receive, send):
             allowed = scope["type"] != "http" or (b"x-key", b"s3cret") in scope["headers"]
-            await (app if allowed else Response(status_code=401))(scope, receive, send)
+            await (app if allowed else Response("No such key", 401))(scope, receive, send)
 
         return stack.enter_context(serving(lambda url: guarded, listener))
 
@@ -104,7 +104,7 @@ def test_every_failed_server_is_named_and_no_key_is_shown(config, serve):
         "'quits'",
         "never ends",
         "401",
-        "'locked_too' failed: HTTP 401 Unauthorized",
+        "'locked_too' failed: HTTP 401 Unauthorized: No such key",
         "header X-Key holds a line break",
         "HTTP 403 Forbidden: Key <hidden> has expired",
         "HTTP 404 Not Found",

@@ -108,7 +108,7 @@ async def test_a_refused_sign_in_is_not_asked_again_and_login_mends_it(issuer, g
         assert issuer.sign_ins == 1
         issuer.consents = True
         result = CliRunner().invoke(main, ["mcp", str(config(crm=issuer.entry)), "--login"])
-        assert result.stdout == "crm: connected, with 1 tools.\n"
+        assert result.stdout == "crm: connected, with 1 tool.\n"
         await until(up)
 
 

@@ -120,6 +120,7 @@ def test_a_required_parameter_that_is_not_defined():
     [
         ({"properties": {"$top": {}, "filter[x]": {}, "page.size": {}}}, "TS306", "refuses `$top`, `filter[x]`"),
         ({"oneOf": [{}]}, "TS307", "`oneOf` at the top level"),
+        ({"properties": {"a": {"maximum": "14"}}}, "TS307", "`maximum` is not a number at `a`"),
         ({"type": "dict"}, "TS307", "the unknown type 'dict' at the top level"),
         ({"properties": {"a": {"anyOf": [{"type": "float"}]}}}, "TS307", "the unknown type 'float' at `a`"),
         ({"properties": {"a": {"properties": {"b": {"type": "array"}}}}}, "TS307", "no `items` at `a.b`"),

@@ -91,6 +91,6 @@ def _sign_in(servers: "list[ServerConfig]") -> None:
 
     remote = [server for server in servers if server.is_remote]
     for server, tools in zip(remote, list_servers(remote, SIGN_IN_SECONDS), strict=True):
-        click.echo(f"{server.name}: connected, with {len(tools)} tools.")
+        click.echo(f"{server.name}: connected, with {len(tools)} tool{'s' * (len(tools) != 1)}.")
     if not remote:
         click.echo("There is no remote server to sign in to.")

@@ -8,6 +8,16 @@ from toolsift.lint.parameters import listed
 from toolsift.tools.names import PORTABLE_PARAMETER
 
 _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum")
+_BOUNDS = {
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+}
 _NAMING = SCHEMA_MAPS | {"$defs", "definitions"}
 _NESTING = ONE_SCHEMA | SCHEMA_LISTS | _NAMING
 
@@ -33,6 +43,10 @@ def _faults(node: Schema, root: Schema) -> Iterator[str]:
     for key in ("required", "enum"):
         if not isinstance(node.get(key, []), list) or (key == "enum" and node.get(key) == []):
             yield f"`{key}` is not a list of values"
+    if not _BOUNDS.isdisjoint(node):
+        yield from (
+            f"`{key}` is not a number" for key in node if key in _BOUNDS and type(node[key]) not in (int, float)
+        )
     if not isinstance(node.get("properties", {}), dict):
         yield "`properties` is not an object"
     if "$ref" in node and not _resolves(str(node["$ref"]), root):

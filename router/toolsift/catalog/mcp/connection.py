@@ -80,8 +80,8 @@ def cause_of(server: ServerConfig, error: BaseException) -> str:
         case ConnectionClosedError() if not server.is_remote:
             return "it exited. What it printed is on stderr"
         case OAuthError():
-            status = 403 if error.reason == "insufficient_scope" else 401
-            text = f"{status_line(status)}, and signing in with OAuth failed: {error}"
+            refusal = getattr(error, "__notes__", [status_line(401)])[-1]
+            text = f"{refusal} (OAuth: {error})"
         case httpx2.RequestError():
             text = f"{type(error).__name__}: {error}".removesuffix(": ")
         case CatalogError():

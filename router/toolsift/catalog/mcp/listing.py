@@ -78,11 +78,8 @@ class ListMender:
         for item in page[key]:
             try:
                 item = _mended_tool(item) if key == "tools" and isinstance(item, dict) else item
-                validate_server_result(message.method, message.context.protocol_version, page | {key: [item]})
+                _check_item(message, page | {key: [item]}, key)
                 sound.append(item)
-            except ValidationError as error:
-                first = error.errors()[0]
-                self._report(item, f"{'.'.join(map(str, first['loc'][2:]))}: {first['msg']}")
             except CatalogError as error:
                 self._report(item, str(error))
         return page | {key: sound}
@@ -92,6 +89,15 @@ class ListMender:
         if (report := f"Leaving out {f'{self._server}__{name}'!r:.120}. {cause}") not in self._reported:
             self._reported.add(report)
             logger.warning("%s", report)
+
+
+def _check_item(message: MCPMessage[Any], page: dict[str, Any], key: str) -> None:
+    try:
+        validate_server_result(message.method, message.context.protocol_version, page)
+    except ValidationError as error:
+        for problem in error.errors():
+            if problem["loc"][:1] == (key,):  # a fault of the page itself is the SDK's to judge
+                raise CatalogError(f"{'.'.join(map(str, problem['loc'][2:]))}: {problem['msg']}") from None
 
 
 def _mended_tool(tool: dict[str, Any]) -> dict[str, Any]:

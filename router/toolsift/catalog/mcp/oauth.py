@@ -47,6 +47,9 @@ class SignIn(httpx2.Auth):
         self._may_ask, self.waiting = False, True
         try:
             await oauth.authorize_in_browser(auth, challenge, timeout=SIGN_IN_SECONDS)
+        except oauth.OAuthError as error:
+            self._may_ask = not isinstance(error, oauth.AuthorizationFailedError)  # any other came before a browser
+            raise
         finally:
             self.waiting = False
         self._may_ask = True

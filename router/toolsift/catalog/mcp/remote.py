@@ -12,6 +12,7 @@ import anyio
 import httpx2
 import orjson
 from mcp.client import MCPMessage, SendNext
+from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
@@ -71,6 +72,9 @@ class Remote:
             if refusals:
                 told = error.message in _SDK_STAND_INS or error.message in refusals[-1]
                 error.error.message = refusals[-1] if told else f"{refusals[-1]}: {error.message}"
+            raise
+        except OAuthError as error:
+            error.add_note(refusals[-1] if refusals else status_line(401))
             raise
         finally:
             _refusals.reset(token)

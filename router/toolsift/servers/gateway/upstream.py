@@ -71,6 +71,8 @@ class Upstream:
         self._abilities = abilities
         if self._client and self._is_misinformed():
             self._check_now()
+        elif self._client:
+            self._due.set()  # its list may depend on them
 
     async def run(self) -> None:
         delay = 1.0
