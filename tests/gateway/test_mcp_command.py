@@ -78,6 +78,11 @@ async def test_a_token_is_required_once_set_and_reaches_no_server(config, stdio)
             assert (await use(client))["token"] is None
 
 
+def test_a_client_that_leaves_at_once_gets_a_clean_exit(config, stdio):
+    command = [sys.executable, *TOOLSIFT_MCP, config(shop=stdio())]
+    assert subprocess.run(command, stdin=subprocess.DEVNULL).returncode == 0
+
+
 def test_bad_input_gets_one_clear_error(config, stdio, tmp_path):
     path = str(config(shop=stdio()))
     (tmp_path / "notes.txt").write_text("not an index")

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable
+from typing import TypeVar
 
 import anyio
 
@@ -14,6 +15,9 @@ from toolsift.tools.patterns import is_glob
 
 logger = logging.getLogger("toolsift")
 
+Result = TypeVar("Result")
+
+_EXIT_SECONDS = 10.0
 _WORD = re.compile(r"[\w-]+(?:[./:][\w-]+)*")
 _IDENTIFIER = re.compile(r"\w[_./:-]\w|[a-z][A-Z]")
 
@@ -59,12 +63,21 @@ class DirectorySearch:
             await self._directory.relisted.wait()
 
     async def _current_router(self) -> ToolRouter:
-        # In a daemon thread: the first run compiles the model, which must delay neither a handshake nor an exit.
-        router = self._router = self._router or await anyio.to_thread.run_sync(
-            self._make_router, abandon_on_cancel=True
-        )
+        router = self._router = self._router or await _in_background(self._make_router)
         if (listings := self._directory.listings) is not self._indexed:
             tools = [listing.definition | {"group": listing.upstream.name} for listing in listings.values()]
-            await anyio.to_thread.run_sync(router.sync, tools, abandon_on_cancel=True)
+            await _in_background(lambda: router.sync(tools))
             self._indexed = listings
         return router
+
+
+async def _in_background(work: Callable[[], Result]) -> Result:
+    """In a daemon thread: the first run compiles the model, which must not hold up an exit for long."""
+    running = asyncio.ensure_future(anyio.to_thread.run_sync(work, abandon_on_cancel=True))
+    try:
+        return await asyncio.shield(running)
+    finally:
+        # Python aborts if it exits while a thread is inside ONNX Runtime, so short work is left to finish.
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait([running], timeout=_EXIT_SECONDS)
+        running.cancel()
