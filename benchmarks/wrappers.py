@@ -22,13 +22,13 @@ import anthropic
 import click
 import httpx2
 import openai
+import orjson
 from aiohttp import web
-from pydantic_core import from_json
 
 from toolsift import ToolRouter
 from toolsift.catalog import BUNDLED
 from toolsift.integrations.definitions import function_of
-from toolsift.integrations.wire import exchange_for
+from toolsift.integrations.wire.endpoints import FORMATS
 
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
 REPLY = {"id": "reply", "choices": [], "output": [], "content": []}
@@ -77,7 +77,7 @@ def report_times(api: str, tools: list[dict], runs: int, upstream: str, proxy: s
             lambda: partial(plain, **new_body(api, tools)),
             lambda: partial(wrapped, **new_body(api, tools)),
             lambda: partial(http.post, upstream + PATHS[api], content=encoded()),
-            lambda: partial(from_json, encoded()),
+            lambda: partial(orjson.loads, encoded()),
             lambda: partial(http.post, proxy + PATHS[api], content=encoded()),
         )
     for surface, before, after in (("wrapper", sdk, wrapper), ("proxy", direct + parse, proxied)):
@@ -156,7 +156,7 @@ def main(catalog: str, count: int, runs: int, streams: int, waves: int) -> None:
     copies = itertools.product(range(count), ToolRouter(catalog).specs)
     specs = [replace(spec, name=f"{spec.name}_{copy}") for copy, spec in itertools.islice(copies, count)]
     functions = [function_of(spec) for spec in specs]
-    tools = {api: [exchange_for(path).define(function, False) for function in functions] for api, path in PATHS.items()}
+    tools = {kind.api: [kind.define(function, False) for function in functions] for kind in FORMATS.values()}
     asyncio.run(measure(tools, runs, streams, waves))
 
 

@@ -40,6 +40,16 @@ class Reply:
     """Cut the connection after this many events of a stream."""
     hold: threading.Event | None = None
     """A stream stops after its first piece of text until this is set."""
+    extras: list = field(default_factory=list)
+    """Responses items, or Messages blocks, that come before the text and the calls."""
+
+
+@dataclass
+class Raw:
+    """A reply exactly as given: a body, or a stream's events. Each is JSON, or text or bytes to send as they are."""
+
+    body: object = None
+    events: list | None = None
 
 
 @dataclass
@@ -160,15 +170,15 @@ def check_chat(body):
 
 
 def check_responses(items):
-    calls = {item["call_id"] for item in items if item.get("type") in ("function_call", "custom_tool_call")}
+    calls = {item["call_id"] for item in items if item.get("type", "").endswith("_call") and "call_id" in item}
     outputs = {item["call_id"] for item in items if item.get("type", "").endswith("call_output")}
-    require(calls <= outputs, f"No tool output found for function call {sorted(calls - outputs)}")
+    require(calls <= outputs, f"No tool output found for function call {min(calls - outputs, default='')}.")
     require(outputs <= calls, f"No tool call found for function call output {sorted(outputs - calls)}")
     ids = [item["id"] for item in items if item.get("id")]
     require(len(ids) == len(set(ids)), "Duplicate item found")
     for item, following in zip(items, [*items[1:], {}], strict=True):
         if item.get("type") == "reasoning":
-            made_by_model = following.get("type") == "function_call" or following.get("role") == "assistant"
+            made_by_model = following.get("type", "").endswith("_call") or following.get("role") == "assistant"
             complaint = f"Item '{item['id']}' of type 'reasoning' was provided without its required following item."
             require(made_by_model, complaint)
 
@@ -310,6 +320,8 @@ def responses_reply(body, reply, new_id):
 
     if body.get("reasoning"):
         add({"id": new_id("rs"), "type": "reasoning", "summary": []}, {})
+    for item in reply.extras:
+        add({"id": new_id("item"), **item}, {})
     if reply.text:
         part, at = {"type": "output_text", "text": reply.text, "annotations": []}, {"content_index": 0}
         add(
@@ -368,6 +380,8 @@ def messages_reply(body, reply, new_id):
         signed = signature(body, len(body["messages"]))
         deltas = [{"type": "thinking_delta", "thinking": "Hmm."}, {"type": "signature_delta", "signature": signed}]
         add({"type": "thinking", "thinking": "Hmm.", "signature": signed}, {"thinking": "", "signature": ""}, deltas)
+    for block in reply.extras:
+        add(block, {}, [])
     if reply.text:
         deltas = [{"type": "text_delta", "text": piece} for piece in pieces(reply.text)]
         add({"type": "text", "text": reply.text}, {"text": ""}, deltas)
@@ -393,6 +407,13 @@ REPLIES = {"chat": chat_reply, "responses": responses_reply, "messages": message
 # The server
 
 
+def encode(event):
+    if isinstance(event, bytes):
+        return event
+    name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+    return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -415,16 +436,23 @@ class Handler(BaseHTTPRequestHandler):
         reply = reply(request) if callable(reply) else reply
         if isinstance(reply, Failure):
             return self.fail(reply)
+        if isinstance(reply, Raw):
+            return self.send(200, reply.body) if reply.events is None else self.stream(reply.events, Reply())
         reply = Reply(reply) if isinstance(reply, str) else reply
         whole, events = REPLIES[request.api](request.body, reply, provider.new_id)
         if request.api == "responses":
-            provider.remember(request.body, items, whole)
+            provider.remember(request.body, items, whole, events)
         return self.stream(events, reply) if request.body.get("stream") else self.send(200, whole)
 
     do_GET = do_DELETE = do_POST
 
     def other(self, path, raw):
-        if path == "/v1/models":
+        stored_id, _, part = path.removeprefix("/v1/responses/").partition("/")
+        if stored := self.server.responses.get(stored_id):
+            items, whole, events = stored
+            body = {"object": "list", "data": items, "has_more": False} if part == "input_items" else whole
+            self.stream(events, Reply()) if "stream=true" in self.path else self.send(200, body)
+        elif path == "/v1/models":
             self.send(200, {"object": "list", "data": [{"id": "model", "object": "model"}], "has_more": False})
         elif path.endswith(("/count_tokens", "/input_tokens")):
             self.send(200, {"input_tokens": len(raw) // 4})
@@ -442,15 +470,14 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def send(self, status, body, headers=None):
-        data = json.dumps(body).encode()
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.begin(status, {"content-type": "application/json", "content-length": len(data), **(headers or {})})
         self.wfile.write(data)
 
     def stream(self, events, reply):
         self.begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
         for event in events[: reply.drop_after]:
-            name = f"event: {event['type']}\n" if "type" in event else ""
-            data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+            data = encode(event)
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
             if reply.hold and json.dumps(reply.text[:8]).encode() in data:
                 reply.hold.wait(60)
@@ -477,6 +504,7 @@ class Provider(ThreadingHTTPServer):
             "ANTHROPIC_API_KEY": "key",
         }
         self.requests, self.replies, self._stored, self._numbers = [], deque(), {}, itertools.count(1)
+        self.responses = {}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -515,7 +543,8 @@ class Provider(ThreadingHTTPServer):
             check_responses(items)
         return items
 
-    def remember(self, body, items, response):
+    def remember(self, body, items, response, events):
+        self.responses[response["id"]] = (items, response, events)
         for key in (conversation_id(body), response["id"] if body.get("store", True) else None):
             if key:
                 self._stored[key] = [*items, *response["output"]]

@@ -68,3 +68,24 @@ def test_an_anthropic_thread_keeps_its_list_and_continues_from_the_last_round(co
     assert first.tools == second.tools
     assert "merge_pull_request" in last.names
     assert len({request.body["thread"].get("previous_message_id") for request in provider.requests}) == 4
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        [MISS, call("merge_pull_request")],
+        [Reply(calls=[*MISS.calls, ("get_weather", {})])],
+    ],
+    ids=["search, then call", "search beside a call"],
+)
+def test_another_process_continues_from_a_reply_that_searched(connect, provider, stream, after, script):
+    provider.script(*script, "Done.")
+    answer = connect("responses", stream=stream).ask(WEATHER, reasoning={"effort": "low"}, **after())
+    assert connect("responses", stream=stream).ask(answer.history[-1:], **after(answer)).text == "Done."
+
+
+def test_the_id_that_a_stream_began_with_can_be_continued(connect, provider):
+    caller = connect("responses", stream=True)
+    provider.script(Reply("Looking.", MISS.calls), call("merge_pull_request"), "Done.")
+    answer = caller.ask(WEATHER)
+    assert caller.ask(answer.history[-1:], previous_response_id=answer.raw.id).text == "Done."

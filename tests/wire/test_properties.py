@@ -50,7 +50,6 @@ def test_any_conversation_is_valid_capped_permitted_and_unchanged(
     if marked and tools and api == "messages":
         tools[-1] = tools[-1] | {"cache_control": {"type": "ephemeral"}}
     original, history = copy.deepcopy(tools), []
-    known = {*NAMES[:5], *map(name_of, tools)}
     caller = Caller(provider, router, api, surface, stream, allow=lambda name: name not in forbidden)
     try:
         for text, script in turns:
@@ -60,7 +59,7 @@ def test_any_conversation_is_valid_capped_permitted_and_unchanged(
                 before = copy.deepcopy(history)
                 answer = caller.ask(history, **({"tools": tools} if tools else {}), **(EXTRAS[api] if thinks else {}))
                 assert history == before
-                assert not set(answer.calls) & {SEARCH, *(forbidden & known)}
+                assert not set(answer.calls) & {SEARCH, *forbidden}
                 if not answer.calls:
                     provider.replies.clear()
                 history += answer.history if answer.calls or answer.text else []

@@ -2,10 +2,12 @@ import asyncio
 import gzip
 import json
 import logging
+import queue
 import socket
 import subprocess
 import sys
 import threading
+import uuid
 
 import aiohttp
 import httpx2
@@ -14,8 +16,11 @@ from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from providers import APIS, Failure, Reply, call
+from providers import APIS, Failure, Raw, Reply, call
+from spies import SpyEmbeddings
+from toolsift import ToolRouter
 from toolsift.cli import main
+from toolsift.integrations.binding import Binding
 from wire.callers import SEARCH, WEATHER, RunningProxy, native, user
 
 CHAT = {"model": "model", "messages": [user(WEATHER)]}
@@ -174,14 +179,19 @@ def test_200_streams_are_open_at_once(serve, provider):
 
 def test_the_command_serves_on_loopback(provider, catalog):
     options = ["proxy", "--upstream", provider.url, "--port", "0", "--max-tools", "4", "--always-include", "send_email"]
+    options += ["--verbose", "--deny", "reply_*"]
+    coloured = native("chat", catalog[0] | {"name": "\x1b[31mred\nline"})
     command = [sys.executable, "-c", "from toolsift.cli import main; main()", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             url = next(line for line in process.stderr if line.startswith("Listening")).split()[2]
             assert url.startswith("http://127.0.0.1:")
             httpx2.post(url + PATH, json=CHAT | {"tools": [native("chat", tool) for tool in catalog[:25]]}, timeout=60)
+            httpx2.post(url + PATH, json=CHAT | {"tools": [coloured]}, timeout=60)
         finally:
             process.terminate()
+        log = process.stderr.read()
+    assert ("\x1b" in log, "red\\nline" in log) == (False, True)
     assert {"send_email", "get_weather"} <= set(provider.requests[0].names)
     assert len(provider.requests[0].names) <= 4
 
@@ -190,3 +200,80 @@ def test_the_command_serves_on_loopback(provider, catalog):
 def test_a_bad_upstream_is_one_clear_error(upstream):
     result = CliRunner().invoke(main, ["proxy", "--upstream", upstream])
     assert (result.exit_code, "must be a URL" in result.output, "secret" in result.output) == (2, True, False)
+
+
+@pytest.mark.parametrize("reply", [{"choices": [None]}, {"choices": [{"message": {"tool_calls": 3}}]}, {"choices": 1}])
+def test_a_malformed_reply_is_a_502_that_is_counted(serve, provider, reply):
+    client = serve()
+    provider.script(Raw(reply), Raw(events=[reply]))
+    response = client.post(PATH, json=CHAT)
+    assert (response.status_code, "malformed" in response.json()["error"]["message"]) == (502, True)
+    assert 'toolsift_requests_total{api="chat",status="502"} 1.0' in client.get("/metrics").text
+    assert "malformed" in client.post(PATH, json=CHAT | {"stream": True}).text
+
+
+def test_large_headers_pass_both_ways(serve, provider):
+    provider.script(Failure(429, headers={"x-trace": "y" * 30_000}))
+    response = serve().post(PATH, json=CHAT, headers={"authorization": "x" * 30_000})
+    assert (len(provider.requests[0].headers["authorization"]), len(response.headers["x-trace"])) == (30_000, 30_000)
+
+
+def test_a_lone_surrogate_survives(serve, provider):
+    body = CHAT | {"messages": [user(f"{WEATHER} \ud83d")]}
+    assert serve().post(PATH, content=json.dumps(body)).status_code == 200
+    assert provider.requests[0].body["messages"] == body["messages"]
+
+
+@pytest.mark.parametrize("bypassed", [False, True])
+def test_an_outbound_proxy_is_used(serve, provider, monkeypatch, bypassed):
+    with type(provider)() as outbound:
+        with monkeypatch.context() as environment:
+            environment.setenv("https_proxy", outbound.url)
+            environment.setenv("http_proxy", outbound.url)
+            environment.setenv("no_proxy", "127.0.0.1" if bypassed else "")
+            url = serve().base_url
+        httpx2.get(url.join("/v1/models"))
+        assert [request.path for request in outbound.requests] == ([] if bypassed else [f"{provider.url}/v1/models"])
+
+
+def test_requests_that_wait_for_a_new_list_hold_up_no_other(provider, catalog):
+    embedding, released = threading.Event(), threading.Event()
+
+    class Stuck(SpyEmbeddings):
+        def embed_documents(self, texts):
+            if any("stuck" in text for text in texts):
+                embedding.set()
+                assert released.wait(60)
+            return super().embed_documents(texts)
+
+    proxy = RunningProxy(ToolRouter(catalog[:3], model=Stuck()), provider.url)
+    slow = CHAT | {"tools": [native("chat", catalog[5] | {"description": f"stuck {uuid.uuid4()}"})]}  # not yet on disk
+
+    async def run():
+        async with aiohttp.ClientSession(proxy.url) as session:
+            waiting = [asyncio.create_task(session.post(PATH, json=slow)) for _ in range(60)]
+            await asyncio.to_thread(embedding.wait, 15)
+            async with asyncio.timeout(30):
+                while "in_flight 60.0" not in await (await session.get("/metrics")).text():
+                    await asyncio.sleep(0.05)
+            other = await session.post(PATH, json=CHAT)
+            answered_meanwhile = len(provider.requests)
+            released.set()
+            return other.status, answered_meanwhile, {response.status for response in await asyncio.gather(*waiting)}
+
+    try:
+        assert asyncio.run(run()) == (200, 1, {200})
+    finally:
+        released.set()
+        proxy.close()
+
+
+def test_learning_comes_after_the_reply(provider, catalog, monkeypatch):
+    router, released, lessons = ToolRouter(catalog[:3]), threading.Event(), queue.Queue()
+    monkeypatch.setattr(Binding, "learn", lambda _, names: lessons.put((released.wait(60), names)))
+    proxy = RunningProxy(router, provider.url, learn=True)
+    provider.script(call("read_email"), call("send_email"))
+    assert [httpx2.post(proxy.url + PATH, json=CHAT, timeout=30).status_code for _ in range(2)] == [200, 200]
+    released.set()
+    assert [lessons.get(timeout=60) for _ in range(2)] == [(True, ["read_email"]), (True, ["send_email"])]
+    proxy.close()

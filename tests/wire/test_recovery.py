@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from providers import Failure, Reply, call, history
+from providers import Failure, Raw, Reply, call, history, messages_reply
 from toolsift.integrations.recovery import MAX_ROUNDS
 from wire.callers import SEARCH, WEATHER, user
 
@@ -30,9 +30,9 @@ def test_a_search_binds_what_it_finds(connect, provider, api, surface, stream):
     assert "merge_pull_request" in provider.requests[-1].names
 
 
-def test_text_before_a_search_is_kept_only_where_it_was_streamed(connect, provider, api, stream):
+def test_text_before_a_search_reaches_the_caller(connect, provider, api, stream):
     provider.script(Reply("Let me look. ", MISS.calls), "Nothing fits.")
-    assert connect(api, stream=stream).ask(WEATHER).text == ("Let me look. " if stream else "") + "Nothing fits."
+    assert connect(api, stream=stream).ask(WEATHER).text == "Let me look. Nothing fits."
 
 
 def test_searches_are_bounded(connect, provider, api, surface, stream):
@@ -127,3 +127,54 @@ def test_reasoning_around_a_search_can_be_sent_back(connect, provider, stream, s
     if stream:  # as a caller does who collects the items of the stream
         items = [event.item for event in answer.events if event.type == "response.output_item.done"]
         assert caller.ask([user(WEATHER), *items, answer.history[-1]], **options).text == "Merged."
+
+
+def test_usage_gives_the_bill_and_each_rounds_share(connect, provider, api, stream):
+    provider.script(MISS, FOUND)
+    answer = connect(api, stream=stream).ask(WEATHER)
+    usage = next(e.usage for e in answer.events if e.type == "message_delta") if stream and api == "messages" else None
+    rounds = (usage or answer.raw.usage).model_dump()["iterations"]
+    assert [each.get("input_tokens", each.get("prompt_tokens")) for each in rounds] == [100, 100]
+    assert answer.tokens[0] == 200
+
+
+SERVER_SEARCH = [
+    {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "Hanoi"}},
+    {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []},
+]
+
+
+@pytest.mark.parametrize(
+    ("api", "extras"),
+    [
+        ("messages", SERVER_SEARCH),
+        ("messages", [{"type": "compaction", "content": "So far."}]),
+        ("responses", [{"type": "image_generation_call", "status": "completed", "result": "aGk="}]),
+    ],
+)
+def test_what_the_provider_did_beside_a_search_is_replayed_and_returned(connect, provider, api, stream, extras):
+    provider.script(Reply(calls=MISS.calls, extras=extras), FOUND)
+    answer = connect(api, stream=stream).ask(WEATHER)
+    kinds = [extra["type"] for extra in extras]
+    assert [item.type for item in (answer.raw.content if api == "messages" else answer.raw.output)][:-1] == kinds
+    assert all(kind in repr(history(provider.requests[1].body)) for kind in kinds)
+
+
+@pytest.mark.parametrize(
+    "kind", ["shell_call", "apply_patch_call", "computer_call", "mcp_approval_request", "new_kind"]
+)
+def test_an_item_that_may_wait_for_the_caller_ends_the_rounds(connect, provider, stream, kind):
+    provider.script(Reply(calls=MISS.calls, extras=[{"type": kind, "call_id": "call_0"}]))
+    answer = connect("responses", stream=stream).ask(WEATHER)
+    assert ([item.type for item in answer.raw.output], len(provider.requests)) == ([kind], 1)
+
+
+def test_a_container_is_kept_through_a_search(connect, provider):
+    container = {"id": "container_1", "expires_at": "2030-01-01T00:00:00Z"}
+
+    def searching(request):
+        return Raw(messages_reply(request.body, MISS, provider.new_id)[0] | {"container": container})
+
+    provider.script(searching, FOUND)
+    assert connect("messages").ask(WEATHER).raw.container.id == "container_1"
+    assert provider.requests[1].body["container"] == "container_1"

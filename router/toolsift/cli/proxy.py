@@ -2,12 +2,16 @@
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from toolsift.cli.options import catalog_options, load_tools
-from toolsift.errors import missing_extra
+from toolsift.errors import SelectionError, missing_extra
+
+if TYPE_CHECKING:
+    from toolsift.router import ToolRouter
+    from toolsift.selection.permissions import Permissions
 
 
 @click.command()
@@ -16,8 +20,9 @@ from toolsift.errors import missing_extra
 @click.option("--port", type=click.IntRange(0, 65535), default=8484, show_default=True, help="0 takes a free one.")
 @catalog_options
 @click.option("--max-tools", type=click.IntRange(min=1), default=15, show_default=True, help="The most to bind.")
-@click.option("--always-include", metavar="NAME", multiple=True, help="Bind this tool on every turn. Repeatable.")
-@click.option("--allow", metavar="NAME", multiple=True, help="Permit only the tools so named. Repeatable.")
+@click.option("--always-include", metavar="PATTERN", multiple=True, help="Bind these tools on every turn. Repeatable.")
+@click.option("--allow", metavar="PATTERN", multiple=True, help="Permit only these tools. Repeatable.")
+@click.option("--deny", metavar="PATTERN", multiple=True, help="Forbid these tools. Repeatable.")
 @click.option("--model", help="An embedding model's hub name or folder.")
 @click.option("--index", metavar="PATH_OR_URL", help="Keep the catalog's vectors, and what is learned, here.")
 @click.option("--recover/--no-recover", default=True, show_default=True, help="Let the model search after a miss.")
@@ -31,6 +36,7 @@ def command(
     catalogs: tuple[str, ...],
     mcp_config: Path | None,
     allow: tuple[str, ...],
+    deny: tuple[str, ...],
     recover: bool,
     learn: bool,
     max_body_mb: int,
@@ -49,22 +55,52 @@ def command(
         raise missing_extra("proxy") from error
     from toolsift.integrations.routing import Routing
     from toolsift.router import ToolRouter
+    from toolsift.selection.permissions import Permissions
     from toolsift.servers.listening import listen, url_of
 
     url = upstream_url(upstream)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("toolsift").setLevel(logging.INFO if verbose else logging.WARNING)
     logging.getLogger("aiohttp.server").addFilter(_without_request_text)
+    for pattern in deny:
+        if "," in pattern:
+            raise SelectionError(f"--deny names {pattern!r}, which no tool is called. Give each pattern by itself.")
     router = ToolRouter(load_tools(catalogs, mcp_config), **router_options)
+    permissions = Permissions(allow or None, deny)
+    _check_patterns(permissions, router)
     listener = listen(host, port)
     web.run_app(
-        create_app(Routing(router, allow or None, recover, learn), url, max_body_mb * 2**20),
+        create_app(Routing(router, permissions, recover, learn), url, max_body_mb * 2**20),
         sock=listener,
         backlog=1024,
         access_log=None,  # a query string can hold a key
         handler_cancellation=True,  # a caller who hangs up stops the model too
         print=lambda _: click.echo(f"Listening on {url_of(listener)} in front of {url.origin()}", err=True),
     )
+
+
+def _check_patterns(permissions: "Permissions", router: "ToolRouter") -> None:
+    """With no catalog, tools come only with requests, so any pattern may yet match."""
+    from toolsift.tools.builtins import builtin_name
+    from toolsift.tools.patterns import Spelling, ToolNames
+
+    builtins = [Spelling(name, name) for name in filter(None, map(builtin_name, router.tools))]
+    names = ToolNames([*(Spelling(spec.name, spec.own_name) for spec in router.specs), *builtins])
+    if names.spellings:
+        if errors := permissions.unmatched_denials(names):
+            raise SelectionError("\n".join(errors))
+        for warning in permissions.unmatched_grants(names):
+            logging.getLogger("toolsift").warning("%s", warning)
+
+
+class _PlainFormatter(logging.Formatter):
+    """A caller names its own tools, so a name could hold a line break or a terminal's escape codes."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        line = super().formatMessage(record)
+        return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
 
 
 def _without_request_text(record: logging.LogRecord) -> bool:

@@ -9,6 +9,9 @@ LABELS = ("group", "examples")
 """What users write on a tool for the router."""
 _CATALOG_KEYS = (*LABELS, "original_name", "http")
 """With what `load_catalog` adds. Providers reject keys that they do not know."""
+# The defaults of pydantic-ai, the Agents SDK, LiteLLM and LangChain.
+_CONTROL_NAMES = ("final_result", "json_tool_call", "write_todos")
+_CONTROL_DESCRIPTIONS = ("The final response which ends this conversation", "Handoff to the ")
 
 
 def without_catalog_keys(tool: Json) -> Json:
@@ -35,3 +38,13 @@ def move_marker(tools: list[Json], marker: Any) -> list[Json]:
     last = max(at for at, tool in enumerate(moved) if not tool.get("defer_loading"))
     moved[last] = {**moved[last], "cache_control": moved[last].get("cache_control") or marker}
     return moved
+
+
+def is_control_tool(tool: Any) -> bool:
+    """Whether a framework steers its own loop with this tool: a final result, a handoff or a plan."""
+    function = field(tool, "function") or tool
+    name, description = str(field(function, "name")), str(field(function, "description"))
+    if name.startswith("transfer_to_"):  # a bank's tool of that name takes an amount
+        schema = field(function, "parameters") or field(function, "input_schema")
+        return not field(schema, "properties") or description.startswith(_CONTROL_DESCRIPTIONS)
+    return name.startswith(_CONTROL_NAMES) or description.startswith(_CONTROL_DESCRIPTIONS)

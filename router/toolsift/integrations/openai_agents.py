@@ -17,7 +17,7 @@ from toolsift.integrations.recovery import Gate, Recovery, unavailable
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.threads import Thread
 from toolsift.integrations.values import Call, add_usage
-from toolsift.integrations.wire.responses import CALLS, called
+from toolsift.integrations.wire.responses_splicer import CALLS, called
 from toolsift.router import ToolRouter
 
 _PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")

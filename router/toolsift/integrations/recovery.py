@@ -34,9 +34,7 @@ class Recovery:
     def hides(self, name: str) -> bool:
         if name in self._unrouted:
             return not self._routing.permits(name)
-        if self._binding.forbids(name):
-            return True
-        return self._binding.recover and name == self._binding.search_name
+        return (self._binding.recover and name == self._binding.search_name) or self._binding.forbids(name)
 
     def answer(self, calls: Sequence[Call]) -> list[tuple[Call, str]]:
         """A result for each call, or none if the reply, less its hidden calls, is the caller's. This blocks."""
@@ -45,6 +43,10 @@ class Recovery:
             if self._routing.learn:
                 self._binding.learn(shown)
             return []
+        return self.results(calls)
+
+    def results(self, calls: Sequence[Call]) -> list[tuple[Call, str]]:
+        """A result for each of these hidden calls, or none if the rounds are used up. This blocks."""
         if self._rounds == MAX_ROUNDS:
             logger.warning("The model still calls tools that it was not offered after %d requests.", MAX_ROUNDS)
             return []

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from toolsift.integrations.binding import Binding
+from toolsift.integrations.refusals import Refusals
 from toolsift.integrations.threads import Threads
 from toolsift.router import ToolRouter
 from toolsift.selection.permissions import Allow, Permissions
@@ -17,6 +18,7 @@ class Routing:
     recover: bool = True
     learn: bool = False
     threads: Threads = field(default_factory=Threads)
+    refusals: Refusals = field(default_factory=Refusals)
 
     def __post_init__(self) -> None:
         self.allow = self.permissions = Permissions(self.allow)

@@ -5,9 +5,9 @@ Each round is a request of the SDK's own, with its retries, signing and errors.
 """
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import anyio.to_thread
 import httpx2
@@ -15,13 +15,16 @@ import httpx2
 from toolsift.errors import ToolsiftError
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import Json
-from toolsift.integrations.wire import Exchange, exchange_for, needs_routing
+from toolsift.integrations.wire.endpoints import Endpoint, endpoint_for, unenforceable
+from toolsift.integrations.wire.exchange import Exchange
+from toolsift.integrations.wire.passage import Passage
 from toolsift.integrations.wire.relay import relay, send
 from toolsift.router import ToolRouter
 
 T = TypeVar("T")
 
 _RAW_RESPONSE = "X-Stainless-Raw-Response"
+_BETA = "anthropic-beta"
 
 
 def wrap(client: Any, router: ToolRouter, **options: Any) -> Any:
@@ -31,32 +34,60 @@ def wrap(client: Any, router: ToolRouter, **options: Any) -> Any:
 
 
 def _routed(client: Any, routing: Routing) -> Any:
+    if any(base.__name__.endswith("AnthropicBedrock") for base in type(client).__mro__) and not client.middleware:
+        # With any middleware, the SDK turns Bedrock's own framing into server-sent events.
+        client = client.with_middleware((lambda request, send: send(request)) if _is_sync(client) else _pass_on)
+    if routing.permissions.restricted and hasattr(client, "websocket_base_url"):
+        client.websocket_base_url = _NoWebSocket()
     request, copy = client.request, client.copy
-    is_async = inspect.iscoroutinefunction(client.post)
 
     def routed_request(cast_to: Any, options: Any, **how: Any) -> Any:
-        kind = exchange_for(options.url) if options.method.lower() == "post" else None
-        if kind is None or not isinstance(options.json_data, Mapping):
+        if (endpoint := endpoint_for(routing, options.method, str(options.url))) is None:
             return request(cast_to, options, **how)
-        link = (_AsyncLink if is_async else _SyncLink)(partial(request, cast_to, **how), options)
-        # Bedrock streams in a framing of its own, which is passed on unread.
-        watch = not how.get("stream") or type(client._make_sse_decoder()).__name__ == "SSEDecoder"
-        call = _call(routing, partial(kind, routing, watch=watch), link)
-        return call if is_async else _run(call)
+        kind = _SyncLink if _is_sync(client) else _AsyncLink
+        link = kind(routing, client, partial(request, cast_to, **how), options)
+        call = _call(routing, endpoint, link, streaming=bool(how.get("stream")))
+        return _run(call) if _is_sync(client) else call
 
     client.request = routed_request
     client.copy = client.with_options = lambda **options: _routed(copy(**options), routing)
     return client
 
 
-async def _call(routing: Routing, start: Callable[[Json], Exchange], link: "_SyncLink") -> Any:
+def _is_sync(client: Any) -> bool:
+    return not inspect.iscoroutinefunction(client.post)
+
+
+async def _pass_on(request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
+    return await send(request)
+
+
+class _NoWebSocket(httpx2.URL):
+    """Every WebSocket of the OpenAI SDK is opened at the client's `websocket_base_url`."""
+
+    def __init__(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("__") else unenforceable("a WebSocket")
+
+
+async def _call(routing: Routing, endpoint: Endpoint, link: "_SyncLink", *, streaming: bool) -> Any:
     options = link.options
-    body = _plain({**options.json_data, **(options.extra_json or {})})
-    if not needs_routing(routing, body):
-        return await _settled(link.request(options.model_copy(update={"json_data": body, "extra_json": None})))
-    exchange = await link.offload(partial(start, body))
-    await send(exchange, link)
-    if exchange.streaming:
+    exchange: Exchange | Passage | None
+    if not endpoint.generates:
+        exchange = Passage.of_stored(routing, endpoint.format, streaming=streaming)
+        await link.open({})
+    elif isinstance(options.json_data, Mapping):
+        body = _plain({**options.json_data, **(options.extra_json or {})})
+        if (exchange := await link.offload(partial(endpoint.start, routing, body))) is None:
+            return await _settled(link.request(options.model_copy(update={"json_data": body, "extra_json": None})))
+        await send(exchange, link)
+    elif routing.permissions.restricted:
+        raise unenforceable("a body that is not given as a dict")
+    else:
+        return await _settled(link.request(options))
+    if streaming := exchange.replies.streaming:
         content: Json = {"stream": _Body(relay(exchange, link), link)}
     else:
         content = {"content": b"".join([chunk async for chunk in relay(exchange, link)])}
@@ -65,7 +96,7 @@ async def _call(routing: Routing, start: Callable[[Json], Exchange], link: "_Syn
     raw.http_response = httpx2.Response(
         upstream.status_code, headers=headers, request=upstream.request, extensions=upstream.extensions, **content
     )
-    if not exchange.streaming:
+    if not streaming:
         raw.http_response.elapsed = upstream.elapsed
     raw._parsed_by_type.clear()  # an SDK middleware may have parsed the provider's own reply
     return raw if _RAW_RESPONSE in (options.headers or {}) else await _settled(raw.parse())
@@ -74,7 +105,7 @@ async def _call(routing: Routing, start: Callable[[Json], Exchange], link: "_Syn
 def _plain(body: Json) -> Json:
     """Without the arguments that were not given, and with lists for iterables, which may be read only once."""
     body = {key: value for key, value in body.items() if type(value).__name__ not in ("Omit", "NotGiven")}
-    for key in body.keys() & {"tools", "messages", "input", "system"}:
+    for key in body.keys() & {"tools", "functions", "messages", "input", "system"}:
         body[key] = _listed(body[key])
     if isinstance(body.get("messages"), list):
         body["messages"] = [
@@ -89,17 +120,27 @@ def _listed(value: Any) -> Any:
 
 
 class _SyncLink:
-    def __init__(self, request: Callable[[Any], Any], options: Any) -> None:
-        self.request, self.options = request, options
+    def __init__(self, routing: Routing, client: Any, request: Callable[[Any], Any], options: Any) -> None:
+        self._routing, self.client, self.request, self.options = routing, client, request, options
 
-    async def send(self, body: Json, beta: str | None) -> None:
-        headers = {_RAW_RESPONSE: "true", **(self.options.headers or {})}
-        if beta:
-            headers["anthropic-beta"] = ",".join(filter(None, [headers.get("anthropic-beta"), beta]))
+    async def send(self, body: Json, betas: Sequence[str]) -> None:
+        await self.open({"json_data": body, "extra_json": None}, betas)
+
+    async def open(self, update: Json, betas: Sequence[str] = ()) -> None:
+        # Anthropic's middleware knows only the first spelling, and OpenAI's client only the second.
+        headers = {
+            _RAW_RESPONSE: "raw" if hasattr(self.client, "middleware") else "true",
+            **(self.options.headers or {}),
+        }
+        if betas:
+            own = {name.lower(): value for name, value in (dict(self.client.default_headers) | headers).items()}.get(
+                _BETA
+            )
+            headers = {name: value for name, value in headers.items() if name.lower() != _BETA}
+            headers[_BETA] = ",".join(dict.fromkeys([*(own.split(",") if own else ()), *betas]))
         if hasattr(self, "raw"):  # a later round must not be answered with the first one's reply
             headers = {name: value for name, value in headers.items() if name.lower() != "idempotency-key"}
-        options = self.options.model_copy(update={"json_data": body, "extra_json": None, "headers": headers})
-        self.raw = await _settled(self.request(options))
+        self.raw = await _settled(self.request(self.options.model_copy(update=update | {"headers": headers})))
         self.response = self.raw.http_response
 
     async def chunks(self) -> AsyncIterator[bytes]:
@@ -111,6 +152,12 @@ class _SyncLink:
 
     async def offload(self, work: Callable[[], T]) -> T:
         return work()
+
+    async def judge(self, work: Callable[[], T]) -> T:
+        return await self.offload(work) if self._routing.permissions.restricted else work()
+
+    async def learn(self, work: Callable[[], None]) -> None:
+        await self.offload(work)
 
 
 class _AsyncLink(_SyncLink):

@@ -1,11 +1,16 @@
 """Small operations on the JSON of requests and replies. None changes its argument."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
+import orjson
 
 Json = dict[str, Any]
+
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_NUMBER = b"0" * 19
 
 
 class Call(NamedTuple):
@@ -28,15 +33,35 @@ def without(item: Json, *keys: str) -> Json:
     return {key: value for key, value in item.items() if key not in keys} if item.keys() & keys else item
 
 
-def changed(item: Json, **values: Any) -> Json:
+def changed(item: Json, /, **values: Any) -> Json:
     """`item` itself if it has these values, so that an event that needs no change keeps its bytes."""
     return item if all(item.get(key) == value for key, value in values.items()) else item | values
 
 
+def plain(item: Any) -> Any:
+    """An SDK's response object as the dict that it stands for."""
+    return item.to_dict() if hasattr(item, "to_dict") else item
+
+
+def loads(data: bytes) -> Any:
+    """orjson refuses a lone surrogate, and rounds an integer of over 64 bits."""
+    if _LONG_NUMBER not in data.translate(_DIGITS_TO_ZERO):
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(data)
+    return json.loads(data)
+
+
+def dumps(value: Any, default: Callable[[Any], Any] | None = None) -> bytes:
+    try:
+        return orjson.dumps(value, default)
+    except orjson.JSONEncodeError:
+        return json.dumps(value, default=default).encode()
+
+
 def parse_object(text: str | bytes | None) -> Json | None:
     try:
-        value = from_json(text or "")
-    except ValueError:
+        value = loads(text.encode(errors="surrogatepass") if isinstance(text, str) else text or b"")
+    except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
 

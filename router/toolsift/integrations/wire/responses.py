@@ -1,22 +1,20 @@
-"""OpenAI's Responses."""
+"""Requests of OpenAI's Responses."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from toolsift.integrations.values import Call, Json, changed, field, without
+from toolsift.integrations.values import Call, Json, changed, field, plain, without
 from toolsift.integrations.wire.exchange import Exchange
+from toolsift.integrations.wire.guard import Guard
+from toolsift.integrations.wire.responses_splicer import CALLS, ResponsesSplicer
 
-CALLS = ("function_call", "custom_tool_call")
-_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _ORPHAN = re.compile(r"(rs_\w+)\W+of type \W*reasoning\W* was provided without its required following item")
+_UNANSWERED = re.compile(r"No tool output found for (function|custom tool) call\W+([\w-]+)")
 
 
 class ResponsesExchange(Exchange):
-    history_key = "input"
-    _events_shown = 0
-    _items_shown = 0
-    _skipped = False
+    api, splicer, history_key = "responses", ResponsesSplicer, "input"
 
     @staticmethod
     def is_native(tool: Json) -> bool:
@@ -33,24 +31,35 @@ class ResponsesExchange(Exchange):
             return [{"role": "user", "content": self._input}]
         return [] if self._input is None else super().history(body)
 
+    @staticmethod
+    def permitted_history(items: list[Any], guard: Guard) -> list[Any]:
+        kept = (_permitted_item(plain(item), guard) if field(item, "tools") else item for item in items)
+        return [item for item, given in zip(kept, items, strict=True) if item is not None or given is None]
+
     def compose(self) -> Json:
         body = super().compose()
         if not body["input"] and self._input is None:
             return without(body, "input")
-        untouched = isinstance(self._input, str) and len(body["input"]) == 1 and not self.earlier
+        untouched = isinstance(self._input, str) and len(body["input"]) == 1 and not self.replies.earlier
         return body | {"input": self._input} if untouched else body
 
     def repair(self, complaint: str) -> bool:
-        """A stream shows the reasoning that led to a hidden call, and the caller may send it back."""
-        orphan, items = _ORPHAN.search(complaint), self.body["input"]
-        self.body["input"] = [item for item in items if not orphan or field(item, "id") != orphan[1]]
-        return len(self.body["input"]) < len(items)
+        items = self.body["input"]
+        if orphan := _ORPHAN.search(complaint):
+            # A stream shows the reasoning that led to a hidden call, and the caller may send it back.
+            self.body["input"] = [item for item in items if field(item, "id") != orphan[1]]
+        elif (call := _UNANSWERED.search(complaint)) and self.previous() and not self.thread:
+            # Another process hid this call, in a reply that also made real ones.
+            kind = f"{CALLS[call[1] != 'function']}_output"
+            if all(field(item, "call_id") != call[2] for item in items):
+                self.body["input"] = [{"type": kind, "call_id": call[2], "output": "This call was not run."}, *items]
+        return len(self.body["input"]) != len(items)
 
     def previous(self) -> str | None:
         return self._conversation_id() or str(self.body.get("previous_response_id") or "")
 
-    def thread_key(self) -> str | None:
-        return self._conversation_id() or (None if self.body.get("store") is False else self.shown_id)
+    def thread_key(self, reply_id: str) -> str | None:
+        return self._conversation_id() or (None if self.body.get("store") is False else reply_id)
 
     def continue_from(self, reply_id: str) -> None:
         if not self._conversation_id():
@@ -59,10 +68,6 @@ class ResponsesExchange(Exchange):
     def _conversation_id(self) -> str:
         conversation = self.body.get("conversation")
         return str(field(conversation, "id") or conversation or "")
-
-    def calls(self, reply: Json) -> list[Call]:
-        items = [item for item in reply.get("output") or [] if item.get("type") in CALLS]
-        return [Call(item.get("call_id"), called(item), item.get("arguments")) for item in items]
 
     def said(self, reply: Json) -> list[Json]:
         items: list[Json] = reply.get("output") or []
@@ -76,7 +81,8 @@ class ResponsesExchange(Exchange):
         ]
 
     def results(self, answers: Sequence[tuple[Call, str]]) -> list[Json]:
-        free_text = {item.get("call_id") for item in self._output() if item.get("type") == "custom_tool_call"}
+        output = self.replies.reply.get("output") or []
+        free_text = {item.get("call_id") for item in output if item.get("type") == "custom_tool_call"}
         return [
             {"type": f"{CALLS[call.id in free_text]}_output", "call_id": call.id, "output": text}
             for call, text in answers
@@ -88,79 +94,31 @@ class ResponsesExchange(Exchange):
         else:
             super().follow(answers)
 
-    def conceal(self, reply: Json) -> Json:
-        if not self.hidden and not (self.streaming and self.earlier):
-            return self._echo(reply)
-        rounds = [*self.earlier, reply] if self.streaming else [reply]
-        return self._echo(reply | {"output": [item for past in rounds for item in self._visible(past["output"])]})
 
-    def _visible(self, items: list[Json]) -> list[Json]:
-        """Reasoning that leads to nothing could not be sent back."""
-        kept = [item for item in items if not self._hides_item(item)]
-        while len(kept) < len(items) and kept and kept[-1].get("type") == "reasoning":
-            kept.pop()
-        return kept
-
-    def _hides_item(self, item: Json) -> bool:
-        return item.get("type") in CALLS and self.recovery.hides(called(item))
-
-    def _echo(self, response: Json) -> Json:
-        """A response repeats the request's tools."""
-        if self.binding.recover and (tools := response.get("tools")):
-            response = changed(response, tools=[tool for tool in tools if tool.get("name") != self.binding.search_name])
-        return changed(response, id=self.shown_id)
-
-    def _output(self) -> list[Json]:
-        return self.reply.get("output") or []
-
-    # Streams
-
-    def begin_round(self) -> None:
-        super().begin_round()
-        self._places: dict[int, int | None] = {}
-        self._done: list[Json] = []
-
-    def translate(self, event: Json) -> Json | None:
-        shown = self._translate(event)
-        self._skipped |= shown is None
-        if shown is None or self.closes(event):
-            return shown
-        return self._numbered(shown)
-
-    def _translate(self, event: Json) -> Json | None:
-        if response := event.get("response"):
-            self.reply = response | {"output": response.get("output") or self._done}
-            if self.closes(event):
-                return event
-            return None if self.earlier else changed(event, response=self._echo(response))
-        if (index := event.get("output_index")) is None:
-            return event
-        if index not in self._places:
-            hidden = self._hides_item(event.get("item") or {})
-            self._places[index] = None if hidden else self._items_shown
-            self._items_shown += not hidden
-        if event.get("type") == "response.output_item.done":
-            self._done.append(event["item"])
-        if self._places[index] is None:
-            return None
-        return changed(event, output_index=self._places[index]) if self._skipped else event
-
-    def _numbered(self, event: Json) -> Json:
-        if self._skipped and "sequence_number" in event:
-            event = changed(event, sequence_number=self._events_shown)
-        self._events_shown = event.get("sequence_number", 0) + 1
-        return event
-
-    def closes(self, event: Json) -> bool:
-        return event.get("type") in _ENDINGS
-
-    def close(self, event: Json) -> Json:
-        if "response" not in event:
-            return event
-        return self._numbered(changed(event, response=self.with_usage(self.conceal(self.reply))))
+def _permitted_item(item: Json, guard: Guard) -> Json | None:
+    kind, tools = item.get("type"), item["tools"]
+    if kind in ("additional_tools", "tool_search_output") and isinstance(tools, list):
+        kept = guard.permitted(tools)
+        return changed(item, tools=kept) if kept or kind == "tool_search_output" else None
+    if kind != "configuration_update" or not isinstance(tools, dict):
+        return item
+    update = {key: _permitted_entries(entries, guard) for key, entries in tools.items()}
+    if update := {key: entries for key, entries in update.items() if entries or key == "replace"}:
+        return changed(item, tools=update)
+    return without(item, "tools") if item.keys() - {"type", "id", "tools"} else None
 
 
-def called(call: Any) -> str:
-    """A deferred function stands in a namespace of its own name."""
-    namespace, name = field(call, "namespace"), field(call, "name") or ""
-    return f"{namespace}.{name}" if namespace and namespace != name else name
+def _permitted_entries(entries: Any, guard: Guard) -> Any:
+    if not isinstance(entries, list):
+        return entries
+    kept = []
+    for entry in entries:
+        if definition := field(entry, "definition"):
+            kept += [entry | {"definition": tool} for tool in guard.permitted([definition])]
+        else:  # a reference
+            named = field(entry, "reference") or entry
+            if field(named, "type") not in ("function", "custom") or not guard.hides(
+                str(field(named, "name")), field(named, "namespace")
+            ):
+                kept.append(entry)
+    return kept

@@ -1,13 +1,12 @@
 """Server-sent events, with their bytes kept so that most can be forwarded as they came."""
 
+import codecs
 import re
 from typing import NamedTuple
 
-from pydantic_core import to_json
+from toolsift.integrations.values import Json, dumps, parse_object
 
-from toolsift.integrations.values import Json, parse_object
-
-_END = re.compile(rb"\r?\n\r?\n")
+_END = re.compile(rb"\r?\n\r?\n|\r\r")
 
 
 class Event(NamedTuple):
@@ -16,17 +15,21 @@ class Event(NamedTuple):
 
     @classmethod
     def parse(cls, raw: bytes) -> "Event":
-        return cls(raw, parse_object(b"\n".join(line[5:] for line in raw.splitlines() if line.startswith(b"data:"))))
+        lines = raw.removeprefix(codecs.BOM_UTF8).splitlines()
+        return cls(raw, parse_object(b"\n".join(line[5:] for line in lines if line.startswith(b"data:"))))
 
-    def carrying(self, data: Json | None) -> bytes:
-        if data is self.data:
-            return self.raw
-        return b"" if data is None else encode(data)
+    @property
+    def unreadable(self) -> bool:
+        """Whether it holds JSON that is not one event's data."""
+        return self.data is None and any(b"{" in line for line in self.raw.splitlines() if line[:1] != b":")
 
+    def carrying(self, data: Json) -> "Event":
+        return self if data is self.data else Event.of(data)
 
-def encode(data: Json) -> bytes:
-    name = b"event: %s\n" % data["type"].encode() if "type" in data else b""
-    return b"%sdata: %s\n\n" % (name, to_json(data))
+    @classmethod
+    def of(cls, data: Json) -> "Event":
+        name = b"event: %s\n" % dumps(data["type"]).strip(b'"') if "type" in data else b""
+        return cls(b"%sdata: %s\n\n" % (name, dumps(data)), data)
 
 
 class Splitter:
@@ -44,7 +47,8 @@ class Splitter:
         return events
 
     def rest(self) -> list[Event]:
-        return [Event.parse(bytes(self._pending))] if self._pending else []
+        """Some servers do not end their last event."""
+        return [Event.parse(bytes(self._pending).rstrip() + b"\n\n")] if self._pending.strip() else []
 
 
 class Fragments:

@@ -4,7 +4,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.exposition import generate_latest
 
-from toolsift.integrations.wire import Exchange
+from toolsift.integrations.wire.endpoints import Endpoint
 from toolsift.selection.result import Selection
 
 
@@ -25,9 +25,10 @@ class Metrics:
         self._saved = Counter("toolsift_tokens_saved", "Estimated schema tokens not sent.", registry=registry)
         self.searches = Counter("toolsift_searches", "Calls to the search tool.", registry=registry)
         self.broken_streams = Counter("toolsift_broken_streams", "Replies that either side cut.", registry=registry)
+        self.dropped_lessons = Counter("toolsift_dropped_lessons", "Calls not learned from.", registry=registry)
 
-    def count_response(self, kind: type[Exchange] | None, status: int) -> None:
-        self._requests.labels(kind.__name__.removesuffix("Exchange").lower() if kind else "other", status).inc()
+    def count_response(self, endpoint: Endpoint | None, status: int) -> None:
+        self._requests.labels(endpoint.format.api if endpoint and endpoint.generates else "other", status).inc()
 
     def count_selection(self, selection: Selection) -> None:
         self._bound.inc(len(selection.hits))
