@@ -11,6 +11,7 @@ import httpx2
 import openai
 from aiohttp import web
 
+from toolsift.integrations import sdk
 from toolsift.integrations.routing import Routing
 from toolsift.servers.proxy.app import create_app, upstream_url
 
@@ -79,7 +80,7 @@ class Caller:
             self.client = make_client(api, self.proxy.url)
         else:
             self.runner = asyncio.Runner() if surface == "async" else None
-            self.client = router.wrap(make_client(api, provider.url, surface == "async"), **options)
+            self.client = sdk.wrap(make_client(api, provider.url, surface == "async"), router, **options)
 
     def close(self):
         closing = self.client.close()

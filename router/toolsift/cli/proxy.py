@@ -27,6 +27,12 @@ if TYPE_CHECKING:
 @click.option("--index", metavar="PATH_OR_URL", help="Keep the catalog's vectors, and what is learned, here.")
 @click.option("--recover/--no-recover", default=True, show_default=True, help="Let the model search after a miss.")
 @click.option("--learn", is_flag=True, help="Learn from the calls that the model makes.")
+@click.option("--shadow", is_flag=True, help="Send requests as they are, and count what routing would have done.")
+@click.option(
+    "--record",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Append conversations and their tools to this file.",
+)
 @click.option("--max-body-mb", type=click.IntRange(min=1), default=32, show_default=True, help="Refuse larger bodies.")
 @click.option("--verbose", "-v", is_flag=True, help="Log the tools that each request binds, and why.")
 def command(
@@ -39,6 +45,8 @@ def command(
     deny: tuple[str, ...],
     recover: bool,
     learn: bool,
+    shadow: bool,
+    record: Path | None,
     max_body_mb: int,
     verbose: bool,
     **router_options: Any,
@@ -53,6 +61,7 @@ def command(
         from toolsift.servers.proxy.app import create_app, upstream_url
     except ModuleNotFoundError as error:
         raise missing_extra("proxy") from error
+    from toolsift.integrations.record import Recorder
     from toolsift.integrations.routing import Routing
     from toolsift.router import ToolRouter
     from toolsift.selection.permissions import Permissions
@@ -67,12 +76,14 @@ def command(
     for pattern in deny:
         if "," in pattern:
             raise SelectionError(f"--deny names {pattern!r}, which no tool is called. Give each pattern by itself.")
+    recorder = Recorder(record) if record else None
     router = ToolRouter(load_tools(catalogs, mcp_config), **router_options)
     permissions = Permissions(allow or None, deny)
     _check_patterns(permissions, router)
+    routing = Routing(router, permissions, recover, learn, shadow=shadow, recorder=recorder)
     listener = listen(host, port)
     web.run_app(
-        create_app(Routing(router, permissions, recover, learn), url, max_body_mb * 2**20),
+        create_app(routing, url, max_body_mb * 2**20),
         sock=listener,
         backlog=1024,
         access_log=None,  # a query string can hold a key

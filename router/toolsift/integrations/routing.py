@@ -1,14 +1,19 @@
 """The settings that the calls of one wrapped model, client or proxy share."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from toolsift.integrations.binding import Binding
+from toolsift.integrations.record import Recorder
 from toolsift.integrations.refusals import Refusals
+from toolsift.integrations.tally import Tally
 from toolsift.integrations.threads import Threads
 from toolsift.router import ToolRouter
 from toolsift.selection.permissions import Allow, Permissions
+
+logger = logging.getLogger("toolsift")
 
 
 @dataclass
@@ -17,12 +22,18 @@ class Routing:
     allow: Allow = None
     recover: bool = True
     learn: bool = False
+    shadow: bool = False
+    """Send requests as they are, and only count what routing would have done."""
+    tally: Tally | None = None
+    recorder: Recorder | None = None
     threads: Threads = field(default_factory=Threads)
     refusals: Refusals = field(default_factory=Refusals)
 
     def __post_init__(self) -> None:
         self.allow = self.permissions = Permissions(self.allow)
         self.permits = self.permissions.permits
+        if self.shadow and self.tally is None:
+            self.tally = Tally.of(self.router)
 
     def __deepcopy__(self, _: object) -> Self:
         """A deep copy of a wrapped model shares its router."""
@@ -31,6 +42,12 @@ class Routing:
     def narrowed(self, allow: Allow) -> Self:
         """Permits only what both permit."""
         return self if allow is None else replace(self, allow=self.permissions.narrowed(allow))
+
+    def note_failure(self, error: Exception) -> None:
+        """Counting or recording a request failed, which must not fail the request. An error can quote the prompt."""
+        if self.tally:
+            self.tally.count_failure()
+        logger.warning("A request was not counted or recorded (%s).", type(error).__name__)
 
     def bind(self, conversation: Any, tools: Iterable[Any], *, recover: bool = True, **options: Any) -> Binding:
         recover = recover and self.recover

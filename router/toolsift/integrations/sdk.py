@@ -80,7 +80,7 @@ async def _call(routing: Routing, endpoint: Endpoint, link: "_SyncLink", *, stre
         await link.open({})
     elif isinstance(options.json_data, Mapping):
         body = _plain({**options.json_data, **(options.extra_json or {})})
-        if (exchange := await link.offload(partial(endpoint.start, routing, body))) is None:
+        if (exchange := await link.offload(partial(endpoint.start, routing, body, link.client.base_url.host))) is None:
             return await _settled(link.request(options.model_copy(update={"json_data": body, "extra_json": None})))
         await send(exchange, link)
     elif routing.permissions.restricted:

@@ -33,11 +33,15 @@ class Endpoint(NamedTuple):
     generates: bool
     """Otherwise it reads what the provider has stored."""
 
-    def start(self, routing: Routing, body: Json) -> Exchange | Passage | None:
+    def start(self, routing: Routing, body: Json, host: str) -> Exchange | Passage | None:
         """None for a request to send as it is. This blocks."""
         # Chat's legacy `functions` are not routed.
         if (body.get("tools") or routing.router.specs or routing.router.tools) and not body.get("functions"):
-            return self.format(routing, body)
+            return (
+                Passage.in_shadow(routing, self.format, body, host)
+                if routing.shadow
+                else self.format(routing, body, host)
+            )
         return Passage(routing, self.format, body) if routing.permissions.restricted else None
 
 
@@ -50,7 +54,8 @@ def endpoint_for(routing: Routing, method: str, path: str) -> Endpoint | None:
         kind = FORMATS.get(f"/{stored[1]}", ResponsesExchange)
         if method == "POST" and path.endswith(("/chat/completions", "/responses")):
             return Endpoint(kind, generates=True)
-        return Endpoint(kind, generates=False) if restricted or aliases_of(routing.router.turn(()).catalog) else None
+        respelled = not routing.shadow and aliases_of(routing.router.turn(()).catalog)
+        return Endpoint(kind, generates=False) if restricted or respelled else None
     elif method == "POST" and path.endswith("/messages"):
         return Endpoint(MessagesExchange, generates=True)
     else:

@@ -1,7 +1,8 @@
 """One request from the caller, and the requests to the provider that serve it. No I/O happens here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from toolsift.errors import ConversationError
@@ -22,14 +23,14 @@ _CLUE_CHARACTERS = 2000
 class Exchange(ABC):
     """Send `request()` and feed the reply to `replies`. While `advance()` is true, do so again.
 
-    Building one, `advance` and `learn` block.
+    Building one, `advance` and `lesson` block.
     """
 
     api: ClassVar[str]
     splicer: ClassVar[type[Splicer]]
     history_key: ClassVar[str] = "messages"
 
-    def __init__(self, routing: Routing, body: Json) -> None:
+    def __init__(self, routing: Routing, body: Json, host: str = "") -> None:
         self.routing, self.guard, self.model = routing, Guard(routing), str(body.get("model"))
         self._single = body.get("n") not in (None, 1) or bool(body.get("background"))
         self.betas: Sequence[str] = ()
@@ -52,6 +53,8 @@ class Exchange(ABC):
         self.guard.offered.update(self.binding.selection.names)
         self.recovery = Recovery(routing, self.binding)
         self.replies = self.splicer(self.guard, streaming=bool(body.get("stream")), single=self._single)
+        self._counted = routing.tally and routing.tally.begin(self.binding, self.conversation)
+        self._items, self._continues = self.body[self.history_key], previous
         if self.thread:
             self._resume(self.thread)
 
@@ -99,9 +102,14 @@ class Exchange(ABC):
         """What comes before the request's own items."""
         if self.thread:
             return list(self.thread.messages)
-        instructions = self.body.get("instructions") or self.body.get("system")
         if self.previous():  # unless the user has spoken, tool results are the only clue
-            instructions = dumps([items, instructions], str).decode()[:_CLUE_CHARACTERS]
+            return [
+                {"role": "system", "content": dumps([items, self._instructions()], str).decode()[:_CLUE_CHARACTERS]}
+            ]
+        return self._instructions()
+
+    def _instructions(self) -> list[Json]:
+        instructions = self.body.get("instructions") or self.body.get("system")
         return [{"role": "system", "content": instructions}] if instructions else []
 
     def _resume(self, thread: Thread) -> None:
@@ -115,7 +123,7 @@ class Exchange(ABC):
     @property
     def has_work(self) -> bool:
         """Whether `advance` will block."""
-        return not self.replies.final
+        return bool(not self.replies.final or self._counted or self.routing.recorder)
 
     def advance(self) -> bool:
         """Answer the hidden calls, if nothing else in the reply needs the caller. Else conclude."""
@@ -125,20 +133,40 @@ class Exchange(ABC):
             self.follow(answers)
             replies.next_round()
             return True
-        if isinstance(latest := replies.reply.get("id"), str) and (key := self.thread_key(replies.shown_id or latest)):
-            self.routing.threads.put(key, [*self.conversation, *self.seen()], latest, replies.hidden)
+        self.conclude()
         return False
 
-    def seen(self) -> list[Json]:
-        """What the caller gets of the replies, as history."""
-        return self.said(self.binding.aliases.inward(self.replies.conceal(self.replies.reply)))
+    def conclude(self) -> None:
+        replies, routing = self.replies, self.routing
+        latest = replies.reply.get("id")
+        key = self.thread_key(replies.shown_id or latest) if isinstance(latest, str) else None
+        try:
+            seen = (
+                self.said(self.binding.aliases.inward(replies.conceal(replies.reply)))
+                if key or routing.recorder
+                else []
+            )
+            if key:
+                routing.threads.put(key, [*self.conversation, *seen], str(latest), replies.hidden)
+            if self._counted:
+                self._counted.end(call.name for call in replies.shown)
+            if routing.recorder:
+                items = [*self._instructions(), *self._items, *seen]
+                routing.recorder.write(
+                    items, routing.router.specs, self.binding.given, previous=self._continues, key=key
+                )
+        except Exception as error:
+            routing.note_failure(error)
 
     def follow(self, answers: Sequence[tuple[Call, str]]) -> None:
         said = self.said(self.replies.reply)
         self.body[self.history_key] = [*self.body[self.history_key], *said, *self.results(answers)]
 
-    def learn(self) -> None:
-        self.binding.learn([call.name for call in self.replies.shown])
+    @property
+    def lesson(self) -> Callable[[], None] | None:
+        """Learns from the calls that the caller got."""
+        called = [call.name for call in self.replies.shown]
+        return partial(self.binding.learn, called) if called and self.routing.learn else None
 
     # Conversations that the provider holds
 

@@ -55,7 +55,7 @@ async def relay(exchange: Exchange | Passage, link: Link) -> AsyncGenerator[byte
             break
         await send(exchange, link)
     ending = await link.judge(replies.finish)
-    if isinstance(exchange, Exchange) and exchange.routing.learn and replies.shown:
-        await link.learn(exchange.learn)
+    if lesson := exchange.lesson:
+        await link.learn(lesson)
     if ending:
         yield ending

@@ -1,20 +1,21 @@
 """An HTTP proxy that routes the tools of Chat Completions, Responses and Messages, and forwards the rest."""
 
 import codecs
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
 from yarl import URL
 
 from toolsift.integrations.routing import Routing
+from toolsift.integrations.tally import Tally
 from toolsift.integrations.values import Json, loads
 from toolsift.integrations.wire.endpoints import Endpoint, endpoint_for, unenforceable
 from toolsift.integrations.wire.exchange import Exchange
 from toolsift.integrations.wire.passage import Passage
 from toolsift.integrations.wire.relay import relay, send
-from toolsift.integrations.wire.splicer import Splicer
 from toolsift.integrations.wire.sse import Event
 from toolsift.servers.proxy.metrics import Metrics
 from toolsift.servers.proxy.refusal import UPSTREAM_FAULTS, Refusal
@@ -42,8 +43,10 @@ async def _health(_: web.Request) -> web.Response:
 
 class _Proxy:
     def __init__(self, routing: Routing, upstream: URL, max_body_bytes: int) -> None:
-        self._routing, self._upstream, self._max_body_bytes = routing, upstream, max_body_bytes
-        self.metrics = Metrics()
+        tally = Tally()
+        self._routing, self._upstream, self._max_body_bytes = replace(routing, tally=tally), upstream, max_body_bytes
+        self._only_listens = routing.shadow and not routing.permissions.restricted
+        self.metrics = Metrics(tally)
 
     async def running(self, _: web.Application) -> AsyncIterator[None]:
         self._tool_lists, self._learner = ToolLists(), Learner()
@@ -77,27 +80,32 @@ class _Proxy:
 
     async def _serve(self, request: web.Request, endpoint: Endpoint | None, link: UpstreamLink) -> web.StreamResponse:
         data = await self._read(request)
-        exchange: Exchange | Passage | None = None
-        if endpoint and endpoint.generates:
-            exchange = await self._tool_lists.route(_parse(data), partial(self._start, endpoint))
-        if exchange:
+        exchange = await self._exchange(endpoint, data) if endpoint and endpoint.generates else None
+        if exchange and not self._only_listens:
             del data  # a stream can last minutes
             await send(exchange, link)
         else:
             await link.open(data)
-            if endpoint is None or endpoint.generates:
+            del data
+            if endpoint and not endpoint.generates:
+                streaming = "text/event-stream" in link.headers.get("content-type", "")
+                exchange = Passage.of_stored(self._routing, endpoint.format, streaming=streaming)
+            if exchange is None:
                 return await self._stream(request, link, link.chunks(), None)
             await link.check()
-            streaming = "text/event-stream" in link.headers.get("content-type", "")
-            exchange = Passage.of_stored(self._routing, endpoint.format, streaming=streaming)
+        if exchange.replies.streaming:
+            return await self._stream(request, link, relay(exchange, link), exchange.replies.error_event)
+        body = b"".join([chunk async for chunk in relay(exchange, link)])
+        return web.Response(status=link.status, body=body, headers=link.headers)
+
+    async def _exchange(self, endpoint: Endpoint, data: bytes) -> Exchange | Passage | None:
         try:
-            if exchange.replies.streaming:
-                return await self._stream(request, link, relay(exchange, link), exchange.replies)
-            body = b"".join([chunk async for chunk in relay(exchange, link)])
-            return web.Response(status=link.status, body=body, headers=link.headers)
-        finally:
-            if isinstance(exchange, Exchange):
-                self.metrics.searches.inc(exchange.binding.searches)
+            return await self._tool_lists.route(_parse(data), partial(self._start, endpoint))
+        except Exception as error:
+            if not self._only_listens:
+                raise
+            self._routing.note_failure(error)
+            return None
 
     async def _read(self, request: web.Request) -> bytes:
         too_large = f"The body is over the limit of {self._max_body_bytes:,} bytes (--max-body-mb)."
@@ -115,13 +123,14 @@ class _Proxy:
 
     def _start(self, endpoint: Endpoint, body: Json) -> Exchange | Passage | None:
         with self.metrics.routing_seconds.time():
-            exchange = endpoint.start(self._routing, body)
-        if isinstance(exchange, Exchange):
-            self.metrics.count_selection(exchange.binding.selection)
-        return exchange
+            return endpoint.start(self._routing, body, self._upstream.host or "")
 
     async def _stream(
-        self, request: web.Request, link: UpstreamLink, chunks: AsyncGenerator[bytes], replies: Splicer | None
+        self,
+        request: web.Request,
+        link: UpstreamLink,
+        chunks: AsyncGenerator[bytes],
+        error_event: Callable[[Json], Json] | None,
     ) -> web.StreamResponse:
         response = web.StreamResponse(status=link.status, headers=link.headers)
         try:
@@ -131,8 +140,8 @@ class _Proxy:
                     await response.write(chunk)
         except Exception as error:  # with the status long sent
             self.metrics.broken_streams.inc()
-            if replies and not isinstance(error, (ConnectionError, *UPSTREAM_FAULTS)):
-                await response.write(Event.of(replies.error_event(Refusal.of(error).details)).raw)
+            if error_event and not isinstance(error, (ConnectionError, *UPSTREAM_FAULTS)):
+                await response.write(Event.of(error_event(Refusal.of(error).details)).raw)
             elif request.transport:  # a clean end would pass half a reply off as whole
                 request.transport.close()
         return response
