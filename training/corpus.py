@@ -6,14 +6,15 @@ import random
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from toolsift.catalog import parse_tool
-from toolsift.tools.wording import summary
+from toolsift.tools.wording import purpose, summary
 
 WRITTEN = Path(__file__).parent / "data"
-REQUESTS = {"written": "requests.jsonl", "implied": "implied.jsonl"}
+REQUESTS = {"written": "requests.jsonl", "implied": "implied.jsonl", "typed": "typed.jsonl", "plans": "plans.jsonl"}
 # How many requests to take of each. The large sets are uniform, and the teacher's time goes by the token.
 PUBLIC_SETS = {
     "acebench": 700, "bfcl-static": 1000, "glaive": 400, "nestools": 200, "seal-tools": 500,
@@ -30,6 +31,8 @@ class Example:
     tools: tuple[Wordings, ...]
     group: str
     lang: str
+    names: tuple[str, ...] = ()
+    """Of the tools, in their catalog."""
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
@@ -41,9 +44,11 @@ def _fingerprint(tool: dict[str, Any]) -> str:
     return re.sub(r"\W+", " ", (tool["description"] or "").lower()).strip()[:80]
 
 
-def _catalogs(data: Path) -> dict[str, dict[str, list[dict[str, Any]]]]:
+@cache
+def load_catalogs(data: Path) -> dict[str, dict[str, list[dict[str, Any]]]]:
     """Tools by catalog and name, less any that an evaluation catalog also holds."""
-    held_out = {_fingerprint(tool) for path in data.glob("eval/*/tools.jsonl") for tool in read_rows(path)}
+    evaluated = [path for sets in ("eval", "people", "runs/eval") for path in data.glob(f"{sets}/*/tools.jsonl")]
+    held_out = {_fingerprint(tool) for path in evaluated for tool in read_rows(path)}
     catalogs: dict[str, dict[str, list[dict[str, Any]]]] = defaultdict(dict)
     for path in sorted(data.glob("train/*/tools.jsonl.gz")):
         for tool in read_rows(path):
@@ -57,12 +62,14 @@ def _catalogs(data: Path) -> dict[str, dict[str, list[dict[str, Any]]]]:
         tool = row | {"parameters": {"properties": {name: {} for name in row["parameters"]}}}
         wordings = [tool | {"description": row[lang]} for lang in ("en", "vi") if lang in row]
         catalogs[row["catalog"]][row["name"]] = wordings
+    for name in ("software", "backoffice"):
+        catalogs[name] = {row["name"]: [tool_of(row)] for row in read_rows(WRITTEN / "runs" / f"{name}-tools.jsonl")}
     return catalogs
 
 
 def load_examples(data: Path, *, sampled: bool = False) -> dict[str, list[Example]]:
-    """Labelled requests by source. A model-written source is named `written/CATALOG` or `implied/CATALOG`."""
-    catalogs = _catalogs(data)
+    """Labelled requests by source. A model-written source is named `KIND/CATALOG`, by the kinds in `REQUESTS`."""
+    catalogs = load_catalogs(data)
     rows = [(f"{kind}/{row['catalog']}", row) for kind, file in REQUESTS.items() for row in read_rows(WRITTEN / file)]
     for name, count in PUBLIC_SETS.items():
         public = read_rows(data / "train" / name / "queries.jsonl.gz")
@@ -73,10 +80,16 @@ def load_examples(data: Path, *, sampled: bool = False) -> dict[str, list[Exampl
     for source, row in rows:
         tools = [catalogs[row["catalog"]].get(name) for name in dict.fromkeys(row["tools"])]
         if tools and all(tools):
-            wordings = tuple(tuple(summary(parse_tool(version)) for version in tool) for tool in tools)
+            wordings = tuple(tuple(summary(spec, purpose(spec)) for spec in map(parse_tool, tool)) for tool in tools)
             first = tools[0][0]
             group = first.get("group") or first["name"]
-            sources[source].append(Example(row["text"], wordings, group, row.get("lang", "en")))
+            sources[source].append(Example(row["text"], wordings, group, row.get("lang", "en"), tuple(row["tools"])))
     for row in read_rows(WRITTEN / "glossary.jsonl"):
         sources["written/glossary"].append(Example(row["vi"], ((row["en"],),), row["en"], "vi"))
     return sources
+
+
+def tool_of(row: dict[str, Any]) -> dict[str, Any]:
+    """A model-written tool, whose parameters are only names."""
+    properties = {name: {} for name in (*row["required"], *row["optional"])}
+    return row | {"parameters": {"properties": properties, "required": row["required"]}}

@@ -6,15 +6,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toolsift.catalog import ToolSpec, load_catalog
+from toolsift.catalog import ToolSpec
+from toolsift.catalog.load import load_entries
 from toolsift.encoders.loading import load_encoder
 from toolsift.errors import SelectionError, ToolsiftError
-from toolsift.messages.conversation import parse_conversation
-from toolsift.ranking.learning import LearnedVectors
+from toolsift.messages.conversation import as_list, parse_conversation
+from toolsift.ranking.catalog import IndexedCatalog
+from toolsift.ranking.learning import Learner
+from toolsift.ranking.reader import MessageCache, Reader
 from toolsift.ranking.state import CatalogState
-from toolsift.selection.cache import MessageCache
-from toolsift.selection.constraints import check_cap
-from toolsift.selection.permissions import Allow
+from toolsift.runtime.faults import Faults
+from toolsift.selection.constraints import check_limit, check_pins
+from toolsift.selection.permissions import Allow, Permissions
+from toolsift.selection.replay import StepCache
 from toolsift.selection.result import Hit, Selection
 from toolsift.selection.step import Step
 from toolsift.selection.telemetry import observed
@@ -36,7 +40,7 @@ _INTEGRATIONS = {
 
 
 class ToolRouter:
-    """Binds, for each turn, only the few tools that matter. Threads can share one router.
+    """Binds, for each model call, only the few tools that matter. Threads can share one router.
 
     `tools` are functions, LangChain tools, pydantic models, dicts, or the path of a catalog.
     `model` is a hub name, a folder, a SentenceTransformer or LangChain `Embeddings`.
@@ -48,6 +52,7 @@ class ToolRouter:
         tools: Tools = (),
         max_tools: int = 15,
         *,
+        max_tokens: int = 20_000,
         always_include: Iterable[str] = (),
         skip_small_talk: bool = True,
         model: Any = None,
@@ -55,31 +60,51 @@ class ToolRouter:
         index: str | Path | None = None,
         progress: Progress | None = None,
     ) -> None:
-        self.max_tools = max_tools
+        check_limit("max_tools", max_tools)
+        check_limit("max_tokens", max_tokens)
+        self.max_tools, self.max_tokens = max_tools, max_tokens
         self.always_include = tuple(name_list(always_include))
         self.skip_small_talk = skip_small_talk
-        check_cap(max_tools, self.always_include)
+        check_pins(self.always_include, max_tools, 0)
         tools = _listed(tools)
         self.encoder = load_encoder(model, device)
         self.index = None if index is None else open_stored(index, self.encoder.id)
-        self._lessons = LearnedVectors(self.index)
-        self._recent = MessageCache(self.encoder)
-        self._state = CatalogState(self.encoder, self.index, self.always_include, progress)
+        self._faults = Faults()
+        self.learner = Learner(self.index, self._faults)
+        self.clear_cache()
+        self._state = CatalogState(self.encoder, self.index, self.always_include, progress, self._faults)
         self._state.replace(tools)
+        if self.always_include:
+            self.step(()).check_pins(max_tools)
 
     @property
     def tools(self) -> list[Any]:
-        catalog = self._state.catalog
-        return [*catalog.tools, *catalog.builtins]
+        snapshot = self._state.snapshot
+        return [*snapshot.tools, *snapshot.builtins]
+
+    @property
+    def last_tools(self) -> list[Any]:
+        """The end of `tools`, where a cache marker would be, without copying a large catalog."""
+        snapshot = self._state.snapshot
+        return [*snapshot.tools[-1:], *snapshot.builtins]
+
+    @property
+    def catalog(self) -> IndexedCatalog:
+        return self._state.snapshot.indexed.catalog
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
-        return self._state.catalog.specs
+        return self.catalog.specs
 
     @property
     def vectors(self) -> Vectors:
         """A unit vector for each of `specs`."""
-        return self._state.catalog.vectors
+        return self.catalog.vectors
+
+    @property
+    def faults(self) -> dict[str, int]:
+        """How many times routing has gone on without the `encoder`, and without the `index`."""
+        return dict(self._faults.counts)
 
     def select(
         self,
@@ -90,13 +115,15 @@ class ToolRouter:
         tools: Iterable[Any] = (),
         max_tools: int | None = None,
     ) -> Selection:
-        """The tools to bind for the conversation's last turn.
+        """The tools to bind for the model's next call.
 
         `allow` holds the permitted names or patterns, or is a test of a name. `tools` join the catalog for this
         call alone, in place of any of the same name.
         """
         cap = self.max_tools if max_tools is None else max_tools
-        return observed(lambda: self.turn(conversation, allow=allow, tool_choice=tool_choice, tools=tools).select(cap))
+        check_limit("max_tools", cap)
+        options = {"allow": allow, "tool_choice": tool_choice, "tools": tools}
+        return observed(lambda: self.step(conversation, **options).select(cap, self.max_tokens))
 
     async def aselect(self, conversation: Any, **options: Any) -> Selection:
         """`select`, off the event loop."""
@@ -108,36 +135,42 @@ class ToolRouter:
         """The `k` best tools for a text, with no regard to small talk, pins or the cap."""
         if not isinstance(text, str) or k < 0:
             raise SelectionError(f"search needs a text and a k of 0 or more, not {type(text).__name__} and {k}.")
-        return self.turn((), allow=allow).search(text, k)
+        return self.step((), allow=allow).search(text, k)
 
-    def turn(
+    def step(
         self, conversation: Any, *, allow: Allow = None, tool_choice: Any = None, tools: Iterable[Any] = ()
     ) -> Step:
         """One call's view of the router. Integrations hold it through a `Binding`."""
-        messages = parse_conversation(conversation)
-        self._lessons.refresh_soon()
+        items, permissions = as_list(conversation), Permissions(allow)
+        self.learner.refresh_soon()
+        view = self._state.view(list(tools), self.learner.lessons)
+        permitted = permissions.mask(view.ranker.catalog.tool_names) if permissions.restricted else None
         return Step(
-            self._state.view(list(tools), self._lessons.sums),
-            messages,
-            recent=self._recent,
-            allow=allow,
+            view,
+            parse_conversation(items),
+            len(items),
+            reader=Reader(view.ranker, permitted, self.encoder, self._messages, self._faults),
+            cache=self._steps,
+            permissions=permissions,
             tool_choice=tool_choice,
             pins=self.always_include,
             skip_small_talk=self.skip_small_talk,
         )
 
-    def wrap(self, target: Wrapped, *, allow: Allow = None, recover: bool = True, learn: bool = False) -> Wrapped:
-        """A model, or an OpenAI or Anthropic client, that routes and is used as before."""
+    def wrap(
+        self, target: Wrapped, *, allow: Allow = None, recover: bool = True, learn: bool = False, **options: Any
+    ) -> Wrapped:
+        """A client, a model or an agent that routes, and is used as before."""
         integration = import_module(f"toolsift.integrations.{_integration_for(target)}")
-        wrapped: Wrapped = integration.wrap(target, self, allow=allow, recover=recover, learn=learn)
+        wrapped: Wrapped = integration.wrap(target, self, allow=allow, recover=recover, learn=learn, **options)
         return wrapped
 
     def add(self, tools: Tools) -> None:
         """Add one tool or several. A name that is taken is an error."""
-        self._state.change(added=_listed(tools))
+        self._state.add(_listed(tools))
 
     def remove(self, names: str | Iterable[str]) -> None:
-        self._state.change(removed=name_list(names))
+        self._state.remove(name_list(names))
 
     def sync(self, tools: Tools) -> None:
         """Make the catalog exactly these tools, embedding only what changed."""
@@ -149,18 +182,17 @@ class ToolRouter:
 
     def learn(self, request: Any, tool_names: str | Iterable[str], *, tools: Iterable[Any] = ()) -> None:
         """Record that a model served this request, or a conversation's last one, by calling these tools."""
-        turn = self.turn(request, tools=tools)
-        names = [turn.catalog.resolve(name, "learn") for name in name_list(tool_names)]
-        if (vector := turn.request_vector()) is not None:
-            self._lessons.add(names, vector)
+        step = self.step(request, tools=tools)
+        if names := [step.catalog.resolve(name, "learn") for name in name_list(tool_names)]:
+            self.learner.learn_step(step.messages, names, step.reader)
 
     def forget(self, tool_names: str | Iterable[str] | None = None) -> None:
         """Drop what was learned, of these tools or of all."""
-        self._lessons.clear(None if tool_names is None else name_list(tool_names))
+        self.learner.forget(None if tool_names is None else name_list(tool_names))
 
     def clear_cache(self) -> None:
         """Drop the messages remembered from earlier calls. Selections do not change."""
-        self._recent = MessageCache(self.encoder)
+        self._messages, self._steps = MessageCache(), StepCache()
 
 
 def _integration_for(target: object) -> str:
@@ -177,6 +209,6 @@ def _integration_for(target: object) -> str:
 
 def _listed(tools: Any) -> list[Any]:
     if isinstance(tools, str | Path):
-        return load_catalog(tools)
+        return load_entries(tools)
     single = isinstance(tools, Mapping) or hasattr(tools, "model_dump") or not isinstance(tools, Iterable)
     return [tools] if single else list(tools)

@@ -191,7 +191,7 @@ def test_it_learns_from_calls_only_if_asked(tools, model, provider, learn):
     middleware, request = ToolRouterMiddleware(learn=learn), "Do the Friday ritual"
 
     def score():
-        hits = middleware.router.turn((), tools=tools).search(request, len(tools))
+        hits = middleware.router.step((), tools=tools).search(request, len(tools))
         return next(hit.score for hit in hits if hit.name == "merge_pull_request")
 
     before = score()

@@ -5,28 +5,13 @@ from copy import copy
 from functools import partial
 from operator import is_
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
-
-from toolsift.ranking.catalog import IndexedCatalog
-from toolsift.tools.names import PORTABLE, unique_names
 
 # What providers and frameworks nest definitions, calls and references in. Arguments and schemas are never entered.
 _HOLDERS = {"tools", "tool_choice", "allowed_tools", "function", "custom", "tool", "tool_references", "tool_calls"}
 _HOLDERS |= {"choices", "message", "delta", "response", "output", "item", "content", "content_block", "parts", "part"}
 _OTHER_OWNERS = ("namespace", "server_label", "server_name")
-
-_known: WeakKeyDictionary[IndexedCatalog, dict[str, str]] = WeakKeyDictionary()
-
-
-def aliases_of(catalog: IndexedCatalog) -> dict[str, str]:
-    """By real name. They follow from the catalog alone, so every request and replica spells a tool alike."""
-    if (aliases := _known.get(catalog)) is None:
-        rejected = [name for name in catalog.names if not PORTABLE.fullmatch(name)]
-        spellings = unique_names([("", name) for name in rejected], catalog.rows.keys() - rejected)
-        aliases = _known[catalog] = dict(zip(rejected, spellings, strict=True))
-    return aliases
 
 
 class Aliases:

@@ -1,31 +1,39 @@
 """The tools of one model call, with recovery from a miss. Every integration goes through this."""
 
-import logging
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from itertools import compress
-from typing import Any
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from toolsift.errors import SelectionError, StorageError
-from toolsift.integrations.aliases import Aliases, aliases_of
+from toolsift.errors import ModelError, SelectionError, StorageError
+from toolsift.integrations.aliases import Aliases
 from toolsift.router import ToolRouter
+from toolsift.selection import search
+from toolsift.selection.lists import Mode
 from toolsift.selection.permissions import Allow
+from toolsift.selection.replay import Replay, Sent
+from toolsift.selection.result import Selection
+from toolsift.selection.search import Directory
 from toolsift.selection.telemetry import observed
-from toolsift.tools.spec import ToolSpec
-
-logger = logging.getLogger("toolsift")
+from toolsift.tools.spec import BYTES_PER_TOKEN, ToolSpec
 
 MAX_SEARCHES = 3
-_FOUND_PER_SEARCH = 5
-_AREAS_SHOWN = 25
+
+
+class ToolChange(NamedTuple):
+    position: int
+    """In the conversation: the change takes effect before this item."""
+    added: list[str]
+    removed: list[str]
 
 
 class Binding:
     """Send `selection.tools`, and `search_tool` if there is one.
 
     When the model calls the search tool, reply with `search(arguments)` and send both again: they
-    have changed. After `MAX_SEARCHES` there is no search tool. Building one and searching block.
+    have changed. After `MAX_SEARCHES` there is no search tool. Reading `selection` and searching block.
     The model is shown `aliases.outward` of each name. With `respell_tools` off, `tools` keep theirs.
+    `pins` are bound beside the router's. With `inline`, the caller sends `changes`.
     """
 
     def __init__(
@@ -36,97 +44,140 @@ class Binding:
         tools: Iterable[Any] = (),
         allow: Allow = None,
         tool_choice: Any = None,
+        pins: Iterable[str] = (),
         recover: bool = True,
         respell_tools: bool = True,
+        inline: bool = False,
     ) -> None:
-        self._router, self._conversation, self.given = router, conversation, list(tools)
-        self._allow, self.recover = allow, recover
-        self._turn = turn = router.turn(conversation, allow=allow, tool_choice=tool_choice, tools=self.given)
-        aliases = aliases_of(turn.catalog)
+        self._router, self.given, self.recover = router, list(tools), recover
+        self._step = step = router.step(conversation, allow=allow, tool_choice=tool_choice, tools=self.given)
+        self._catalog = catalog = step.catalog
+        step.check_pins(router.max_tools)
+        extra = [row for name in pins if step.permits(name) and (row := catalog.rows[name]) not in step.pins]
+        step.pins += extra
+        # What the request itself insists on raises the cap if it must, with room for a search and what that finds.
+        self._cap = max(router.max_tools, len({*step.pins, *step.named}) + 2 * bool(extra))
+
+        aliases = catalog.aliases
         if aliases and not respell_tools:
-            given, rows = set(map(id, self.given)), turn.catalog.rows
-            aliases = {name: alias for name, alias in aliases.items() if id(turn.view.tools[rows[name]]) not in given}
+            own = len(step.view.own)
+            aliases = {name: alias for name, alias in aliases.items() if step.view.positions[catalog.rows[name]] < own}
         self.aliases = Aliases(aliases)
-        self.search_name = "search_tools"
-        self.searches = 0
-        self._found: list[str] = []
-        self.offers_search = (
-            recover
-            and turn.available > router.max_tools > len(turn.pins) + 1
-            and not (turn.small_talk or turn.choice.names or turn.choice.mode == "none")
-        )
+        self.search_name, self.searches = search.SEARCH_NAME, 0
         self.avoid_name_collision(())
-        self._select()
+        self._found = search.Found([], [])
+        self._whole = step.fits_whole(self._cap, router.max_tokens)
+        self._can_search = (
+            recover
+            and not self._whole
+            and self._cap > len(step.pins) + 1
+            and self._cap > len({*step.pins, *step.named})
+        )
+        self._mode: Mode = "inline" if inline else "list" if self._can_search else "plain"
+
+    @cached_property
+    def selection(self) -> Selection:
+        return observed(lambda: self._step.selection(self._rows, self._replay if self._rows else None))
+
+    @property
+    def offers_search(self) -> bool:
+        if not self._can_search or self._step.choice.mode == "none":
+            return False
+        if self._mode == "inline":  # the top-level tools never change
+            return self._replay.keeps_tools or bool(self._rows)
+        return self.searches < MAX_SEARCHES and self._replay.keeps_tools and not self._step.named
 
     @property
     def search_tool(self) -> dict[str, Any] | None:
         """A bare `{name, description, parameters}` dict. Models seldom search unless told what they may find."""
         if not self.offers_search:
             return None
-        catalog, permitted = self._turn.catalog, self._turn.permitted
-        areas = catalog.areas if permitted is None else Counter(compress(catalog.area_of, permitted))
-        shown = ", ".join(area for area, _ in areas.most_common(_AREAS_SHOWN))
-        query = {"query": {"type": "string", "description": "What the tool should do, in a few words."}}
-        return {
-            "name": self.search_name,
-            "description": f"Find more tools when none of those offered fits the request. Areas include: {shown}.",
-            "parameters": {"type": "object", "properties": query, "required": ["query"], "additionalProperties": False},
-        }
+        bound = self._step.pins if self._mode == "inline" else self._rows
+        return search.definition(self.search_name, self._directory.text(set(bound)))
+
+    @cached_property
+    def changes(self) -> list[ToolChange]:
+        """The opening list, and each change to it up to this step. Searches in this step are not among them."""
+        if not self._rows:
+            return []
+        sent, names = self._replay.sent, self._catalog.names
+        lists = (
+            [Sent(tuple(self._rows))]
+            if self._whole
+            else [*sent.earlier, sent._replace(rows=self._replay.before_search)]
+        )
+        return [
+            ToolChange(
+                new.position,
+                [names[row] for row in sorted(set(new.rows) - set(old.rows))],
+                [names[row] for row in sorted(set(old.rows) - set(new.rows))],
+            )
+            for old, new in pairwise([Sent(), *lists])
+        ]
 
     def avoid_name_collision(self, names: Collection[str]) -> None:
         """Rename the search tool if one of these, sent beside the routed tools, has its name."""
-        while any(self.search_name in taken for taken in (names, self._turn.catalog.rows, self.aliases.real)):
+        while any(self.search_name in taken for taken in (names, self._catalog.rows, self.aliases.real)):
             self.search_name = f"toolsift_{self.search_name}"
 
     def search(self, arguments: Any) -> str:
         """Bind what a search finds, and return the tool result that tells the model so."""
         self.searches += 1
-        self.offers_search &= self.searches < MAX_SEARCHES
-        query = arguments.get("query") if isinstance(arguments, dict) else None
-        if not isinstance(query, str) or not query.strip():
-            return 'Give a "query" that says what the tool should do.'
-        names = [hit.name for hit in self._turn.search(query, _FOUND_PER_SEARCH)]
-        self._found = names + self._found
-        self._select()
-        bound = [self.aliases.outward(name) for name in names if name in self.selection.names]
-        return f"You can now call these tools: {', '.join(bound)}. If none fits, answer without one."
-
-    def same_tools_as(self, earlier: Any) -> bool:
-        """Whether an earlier conversation, under the same settings, got this very list."""
-        then = self._router.turn(earlier, allow=self._allow, tools=self.given).select(self._cap)
-        return (then.names, then.small_talk) == (self.selection.names, self.selection.small_talk)
+        if not (queries := search.queries_of(arguments)):
+            return search.NO_QUERY
+        found = search.search(queries, self._step.reader) if self._step.available else self._found
+        if found.rows and not self._whole:
+            self._found = search.Found([*found.rows, *self._found.rows], [*found.best, *self._found.best])
+            self._replay.bind_found(*self._found)
+            vars(self).pop("selection", None)
+        bound = set(self._rows)
+        return search.answer([self.aliases.outward(self._catalog.names[row]) for row in found.rows if row in bound])
 
     def spec(self, name: str) -> ToolSpec:
-        return self._turn.catalog.specs[self._turn.catalog.rows[name]]
+        return self._catalog.specs[self._catalog.rows[name]]
 
     def permitted_tool(self, name: str) -> Any | None:
         """The caller's object for a tool that may run, bound or not."""
-        return self._turn.view.tools[self._turn.catalog.rows[name]] if self._turn.permits(name) else None
+        return self._step.view.tool(self._catalog.rows[name]) if self._step.permits(name) else None
 
     def permits(self, name: str) -> bool:
         """Whether a call to this name, as the caller spells it, may reach the caller. It need not be in the catalog."""
-        if name in self._turn.catalog.rows:
-            return self._turn.permits(name)
+        if name in self._catalog.rows:
+            return self._step.permits(name)
         try:
-            return self._turn.permissions.permits(name)
+            return self._step.permissions.permits(name)
         except SelectionError:  # no answer can be had, as from an async test in the middle of a stream
             return False
 
     def forbids(self, name: str) -> bool:
         """Whether this is a catalog tool that `allow` does not permit."""
-        return name in self._turn.catalog.rows and not self._turn.permits(name)
+        return name in self._catalog.rows and not self._step.permits(name)
 
     def learn(self, called: Sequence[str]) -> None:
         """Learn from the calls in the model's reply. A store that is down does not cost the caller that reply."""
-        if names := [name for name in called if self._turn.permits(name)]:
+        if names := [name for name in called if self._step.permits(name)]:
             try:
-                self._router.learn(self._conversation, names, tools=self.given)
-            except StorageError as error:
-                logger.warning("Not learning from this call. %s", error)
+                self._router.learn(self._step.messages, names, tools=self.given)
+            except (StorageError, ModelError) as error:
+                self._router.learner.faults.report("index", "Not learning until the index is back.", error)
 
     @property
-    def _cap(self) -> int:
-        return self._router.max_tools - self.offers_search
+    def _rows(self) -> Sequence[int]:
+        step = self._step
+        if step.choice.mode == "none" or not step.available:
+            return ()
+        if not self._replay.keeps_tools:
+            return step.pins
+        return step.permitted_rows if self._whole else self._replay.sent.rows
 
-    def _select(self) -> None:
-        self.selection = observed(lambda: self._turn.select(self._cap, self._found))
+    @cached_property
+    def _replay(self) -> Replay:
+        if not self._can_search:
+            return self._step.replay(self._mode, self._cap, self._router.max_tokens)
+        search_tokens = self._directory.longest // BYTES_PER_TOKEN + 100
+        return self._step.replay(self._mode, self._cap - 1, self._router.max_tokens - search_tokens)
+
+    @property
+    def _directory(self) -> Directory:
+        tokens = min(search.MAX_DIRECTORY_TOKENS, self._router.max_tokens // 5)
+        return search.directory_of(self._step.reader, tokens * BYTES_PER_TOKEN)

@@ -1,126 +1,190 @@
 """A router's changing catalog, and the views of it that calls get."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
 
+from toolsift.encoders.offline import OfflineEncoder
 from toolsift.encoders.protocol import Encoder
-from toolsift.errors import SelectionError
-from toolsift.ranking.catalog import IndexedCatalog, IndexedTool, make_entries, parse_tools
+from toolsift.errors import ModelError, SelectionError
+from toolsift.ranking.catalog import IndexedCatalog
+from toolsift.ranking.entries import Embed, IndexedTool, make_entries, parse_tools
+from toolsift.ranking.lessons import Lessons
 from toolsift.ranking.scores import Ranker
 from toolsift.runtime.cache import digest
+from toolsift.runtime.faults import Faults
 from toolsift.runtime.locks import Lock
 from toolsift.runtime.memo import Memo
 from toolsift.storage.vectors import Progress, VectorStore, storage_errors
 from toolsift.tools.builtins import builtin_name
 from toolsift.tools.patterns import Spelling, ToolNames, check_known
 from toolsift.tools.spec import ToolSpec
-from toolsift_indexes import Sum, VectorIndex
+from toolsift_indexes import VectorIndex
 
-_REMEMBERED_TOOLS = 20_000
+_VISITORS_BYTES = 128 * 2**20
+_BYTES_PER_TOOL = 4000  # in an index
+_BYTES_PER_TOKEN = 40  # of a definition, as Python objects
 
 
 class View(NamedTuple):
     ranker: Ranker
-    tools: Sequence[Any]
-    """This caller's objects, a row each."""
+    own: Sequence[Any]
+    visitors: Sequence[Any]
+    positions: Sequence[int]
+    """Of each row's tool, in `own` and then `visitors`. Callers with equal tools share an index, but no objects."""
     builtins: Sequence[Any]
 
+    def tool(self, row: int) -> Any:
+        position = self.positions[row]
+        return self.own[position] if position < len(self.own) else self.visitors[position - len(self.own)]
 
-class _RankerCache:
-    """A snapshot, and its ranker as of the last lesson."""
 
-    def __init__(self, catalog: IndexedCatalog, tuned: bool) -> None:
-        self.catalog, self._tuned = catalog, tuned
+class _Indexed:
+    """An indexed catalog, and its ranker as of the last lesson."""
+
+    def __init__(self, catalog: IndexedCatalog, positions: Sequence[int], size: int = 0) -> None:
+        self.catalog, self.positions, self.size = catalog, positions, size
         self._ranker: Ranker | None = None
 
-    def ranker(self, learned: dict[str, Sum]) -> Ranker:
+    def ranker(self, lessons: Lessons, *, tuned: bool) -> Ranker:
         ranker = self._ranker
-        if ranker is None or ranker.learned is not learned:
-            ranker = self._ranker = Ranker(self.catalog, learned, tuned=self._tuned)
+        if ranker is None or ranker.lessons is not lessons:
+            ranker = self._ranker = Ranker(self.catalog, lessons, tuned=tuned)
         return ranker
+
+
+class Snapshot(NamedTuple):
+    """The router's own catalog at one moment."""
+
+    indexed: _Indexed
+    tools: list[Any]
+    builtins: list[Any]
+    with_visitors: Memo[_Indexed]
 
 
 class CatalogState:
     def __init__(
-        self, encoder: Encoder, index: VectorIndex | None, pins: Collection[str], progress: Progress | None
+        self,
+        encoder: Encoder,
+        index: VectorIndex | None,
+        pins: Collection[str],
+        progress: Progress | None,
+        faults: Faults,
     ) -> None:
-        self._index, self._pins, self._progress, self._tuned = index, pins, progress, encoder.tuned
-        self._store = VectorStore(encoder, index)
-        self._visitors_store = VectorStore(encoder, None)  # a request's tools stay out of the stored index
-        self._shelf = _RankerCache(IndexedCatalog([], [], []), self._tuned)
-        self._visits: Memo[_RankerCache] = Memo(_REMEMBERED_TOOLS, lambda shelf: len(shelf.catalog.names) + 20)
+        self._index, self._pins, self._tuned, self._faults = index, pins, encoder.tuned, faults
+        self._embed = partial(VectorStore(encoder, index).vectors, progress=progress)
+        self._embed_visitors = VectorStore(encoder, None).vectors  # a request's tools stay out of the stored index
+        self._routed: dict[str, tuple[Any, IndexedTool]] = {}
+        self._builtins: list[Any] = []
+        self._snapshot: Snapshot | None = None
+        self._in_use = False
         self._changing = Lock()
 
     @property
-    def catalog(self) -> IndexedCatalog:
-        return self._shelf.catalog
+    def snapshot(self) -> Snapshot:
+        self._in_use = True
+        if snapshot := self._snapshot:
+            return snapshot
+        with self._changing:
+            snapshot = self._snapshot = self._snapshot or self._take_snapshot()
+            return snapshot
 
     def replace(self, tools: Sequence[Any]) -> None:
         with self._changing:
-            self._install(*parse_tools(tools))
+            parsed, builtins = parse_tools(tools)
+            self._check_pins([spec for _, spec in parsed], builtins)
+            self._routed, self._builtins = self._with_entries(parsed, self._embed), builtins
+            self._snapshot = self._take_snapshot()
 
-    def change(self, *, added: Sequence[Any] = (), removed: Collection[str] = ()) -> None:
+    def add(self, tools: Sequence[Any]) -> None:
         with self._changing:
-            catalog, gone = self.catalog, set(removed)
-            check_known(gone - set(map(builtin_name, catalog.builtins)), catalog.rows, "remove")
-            kept = {
-                spec.name: (tool, spec)
-                for tool, spec in zip(catalog.tools, catalog.specs, strict=True)
-                if spec.name not in gone
-            }
-            routed, builtins = parse_tools(added, kept)
-            self._install(routed, [tool for tool in catalog.builtins if builtin_name(tool) not in gone] + builtins)
+            parsed, builtins = parse_tools(
+                tools, lambda name: self._routed[name][1].spec if name in self._routed else None
+            )
+            if not self._routed:
+                self._check_pins([spec for _, spec in parsed], [*self._builtins, *builtins])
+            self._routed |= self._with_entries(parsed, self._embed)
+            self._builtins += builtins
+            self._changed()
+
+    def remove(self, names: Collection[str]) -> None:
+        with self._changing:
+            gone = set(names)
+            check_known(gone - set(map(builtin_name, self._builtins)), self._routed, "remove")
+            builtins = [tool for tool in self._builtins if builtin_name(tool) not in gone]
+            if self._pins:
+                self._check_pins(
+                    [entry.spec for name, (_, entry) in self._routed.items() if name not in gone], builtins
+                )
+            for name in gone:
+                self._routed.pop(name, None)
+            self._builtins = builtins
+            self._changed()
 
     def prune(self) -> int:
-        keys = {digest(text) for entry in self.catalog.entries for text in entry.texts}
+        keys = {digest(text) for entry in self.snapshot.indexed.catalog.entries for text in entry.texts}
         with storage_errors():
             return self._index.keep_only(keys) if self._index else 0
 
-    def view(self, visitors: Sequence[Any], learned: dict[str, Sum]) -> View:
+    def view(self, visitors: Sequence[Any], lessons: Lessons) -> View:
         """The catalog with a request's own tools, which no other request sees."""
-        shelf = self._shelf
-        own = shelf.catalog
-        if not visitors:
-            return View(shelf.ranker(learned), own.tools, own.builtins)
-        shelf = self._visits.get((own, _fingerprint(visitors)), lambda: self._visit(own, visitors))
-        # Equal tools share a snapshot, which holds their positions. Each caller gets its own objects.
-        objects = [*own.tools, *visitors]
-        builtins = [*own.builtins, *(tool for tool in visitors if builtin_name(tool))]
-        return View(shelf.ranker(learned), [objects[position] for position in shelf.catalog.tools], builtins)
+        indexed, tools, builtins, with_visitors = self.snapshot
+        if visitors:
+            own = indexed.catalog
+            try:
+                indexed = with_visitors.get(
+                    _fingerprint(visitors), lambda: self._visit(own, visitors, self._embed_visitors)
+                )
+            except ModelError as error:
+                self._faults.report("encoder", "Ranking by keywords until the encoder is back.", error)
+                indexed = self._visit(own, visitors, OfflineEncoder(own.vectors.shape[1] or 1).embed_documents)
+            builtins = [*builtins, *filter(builtin_name, visitors)]
+        return View(indexed.ranker(lessons, tuned=self._tuned), tools, visitors, indexed.positions, builtins)
 
-    def _visit(self, own: IndexedCatalog, visitors: Sequence[Any]) -> _RankerCache:
-        routed, builtins = parse_tools(visitors)
-        positions = [at for at, tool in enumerate(visitors, len(own.tools)) if not builtin_name(tool)]
-        visiting = self._entries(own, [spec for _, spec in routed.values()], self._visitors_store)
-        staying = [row for row, name in enumerate(own.names) if name not in routed]
-        entries = [own.entries[row] for row in staying] + visiting
-        return _RankerCache(IndexedCatalog(entries, staying + positions, [*own.builtins, *builtins]), self._tuned)
+    def _changed(self) -> None:
+        """A catalog in use is indexed now, so that routing does not wait. A run of changes is indexed once."""
+        self._snapshot, self._in_use = self._take_snapshot() if self._in_use else None, False
 
-    def _install(self, routed: dict[str, tuple[Any, ToolSpec]], builtins: list[Any]) -> None:
-        if routed and self._pins:  # with no tools of its own, a router gets them from each request
-            spellings = [Spelling(spec.name, spec.own_name) for _, spec in routed.values()]
-            names = ToolNames(spellings + [Spelling(name, name) for name in map(str, map(builtin_name, builtins))])
-            for pin in self._pins:
-                if not names.find(pin):
-                    raise SelectionError(names.explain_miss(pin, "always_include"))
-        entries = self._entries(self.catalog, [spec for _, spec in routed.values()], self._store)
-        self._shelf = _RankerCache(
-            IndexedCatalog(entries, [tool for tool, _ in routed.values()], builtins), self._tuned
+    def _take_snapshot(self) -> Snapshot:
+        catalog = IndexedCatalog([entry for _, entry in self._routed.values()])
+        size = len(catalog.names)
+        visits: Memo[_Indexed] = Memo(_VISITORS_BYTES + 3 * size * _BYTES_PER_TOOL, lambda indexed: indexed.size)
+        return Snapshot(
+            _Indexed(catalog, range(size)), [tool for tool, _ in self._routed.values()], [*self._builtins], visits
         )
-        self._visits.clear()
 
-    def _entries(self, known: IndexedCatalog, specs: Sequence[ToolSpec], store: VectorStore) -> list[IndexedTool]:
-        entries = {
-            spec.name: known.entries[row]
-            for spec in specs
-            if (row := known.rows.get(spec.name)) is not None and known.specs[row] == spec
+    def _visit(self, own: IndexedCatalog, visitors: Sequence[Any], embed: Embed) -> _Indexed:
+        visiting = {name: entry for name, (_, entry) in self._with_entries(parse_tools(visitors)[0], embed).items()}
+        staying = [row for row, name in enumerate(own.names) if name not in visiting]
+        positions = staying + [at for at, tool in enumerate(visitors, len(own.names)) if not builtin_name(tool)]
+        strangers = {
+            name: name in own.rows
+            for name, entry in visiting.items()
+            if name not in own.rows or own.specs[own.rows[name]].checksum != entry.spec.checksum
         }
-        fresh = [spec for spec in specs if spec.name not in entries]
-        made = make_entries(fresh, store, drop_stopwords=self._tuned, progress=self._progress)
-        entries |= {entry.spec.name: entry for entry in made}
-        return [entries[spec.name] for spec in specs]
+        catalog = IndexedCatalog([*(own.entries[row] for row in staying), *visiting.values()], strangers)
+        definitions = sum(entry.spec.tokens for entry in visiting.values()) * _BYTES_PER_TOKEN
+        return _Indexed(catalog, positions, definitions + (len(positions) + 10) * _BYTES_PER_TOOL)
+
+    def _with_entries(self, parsed: Sequence[tuple[Any, ToolSpec]], embed: Embed) -> dict[str, tuple[Any, IndexedTool]]:
+        """Only what the router does not hold already is embedded."""
+        known = {
+            spec.name: held[1] for _, spec in parsed if (held := self._routed.get(spec.name)) and held[1].spec == spec
+        }
+        made = make_entries([spec for _, spec in parsed if spec.name not in known], embed, drop_stopwords=self._tuned)
+        known |= {entry.spec.name: entry for entry in made}
+        return {spec.name: (tool, known[spec.name]) for tool, spec in parsed}
+
+    def _check_pins(self, specs: Sequence[ToolSpec], builtins: Sequence[Any]) -> None:
+        if not (specs and self._pins):  # with no tools of its own, a router gets them from each request
+            return
+        spellings = [Spelling(spec.name, spec.own_name) for spec in specs]
+        names = ToolNames(spellings + [Spelling(name, name) for name in map(str, map(builtin_name, builtins))])
+        for pin in self._pins:
+            if not names.find(pin):
+                raise SelectionError(names.explain_miss(pin, "always_include"))
 
 
 class _Identity:
@@ -136,7 +200,7 @@ class _Identity:
         return isinstance(other, _Identity) and other.tool is self.tool
 
 
-def _fingerprint(tools: Sequence[Any]) -> tuple[bytes, tuple[_Identity, ...]]:
+def _fingerprint(tools: Sequence[Any]) -> tuple[str, tuple[_Identity, ...]]:
     """Dicts count by content, and objects, which are slow to read, by identity, name and description."""
     objects: list[_Identity] = []
 
@@ -145,6 +209,7 @@ def _fingerprint(tools: Sequence[Any]) -> tuple[bytes, tuple[_Identity, ...]]:
         return [str(getattr(tool, "name", "")), str(getattr(tool, "description", ""))]
 
     try:
-        return orjson.dumps(tools, stand_in, orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS), tuple(objects)
+        content = orjson.dumps(tools, stand_in, orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS)
     except orjson.JSONEncodeError:  # valid JSON that orjson refuses, or a fault that parsing will name
-        return digest(repr(parse_tools(tools))).encode(), ()
+        return digest(repr(parse_tools(tools))), ()
+    return digest(content), tuple(objects)

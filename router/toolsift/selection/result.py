@@ -8,7 +8,7 @@ from typing import Any
 class Hit:
     name: str
     score: float
-    """From 0 to 1: the ranking's confidence that the turn needs this tool."""
+    """From 0 to 1: the probability that the model's next call is to this tool."""
     reason: str
 
 
@@ -22,5 +22,9 @@ class Selection:
     small_talk: bool
     left_out: int
     """How many permitted tools are not bound."""
+    tokens_sent: int
+    """An estimate of the tokens of the routed tools' schemas."""
     tokens_saved: int
-    """An estimate of the schema tokens spared, against binding the whole catalog."""
+    """The rest of the catalog's. It is not a saving in money: see docs/prompt-cache.md."""
+    degraded: bool = False
+    """Whether the encoder was down, so that keywords alone ranked the tools."""

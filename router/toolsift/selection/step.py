@@ -1,21 +1,26 @@
 """One call's catalog, conversation and constraints, and the selection that follows from them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from toolsift.errors import SelectionError
 from toolsift.messages.conversation import Message
+from toolsift.ranking.reader import Reader
+from toolsift.ranking.scores import LOG_RANGE, MATCH, Mask
 from toolsift.ranking.state import View
-from toolsift.selection.cache import MessageCache
-from toolsift.selection.constraints import check_cap, parse_choice
-from toolsift.selection.permissions import Allow, Permissions
+from toolsift.selection.constraints import check_pins, parse_choice
+from toolsift.selection.lists import Mode, Room
+from toolsift.selection.permissions import Permissions
+from toolsift.selection.reasons import reason_in, reasons_for
+from toolsift.selection.replay import Replay, StepCache
 from toolsift.selection.result import Hit, Selection
-from toolsift.selection.selector import Selector
+from toolsift.selection.search import ranked
+from toolsift.selection.smalltalk import needs_no_tools
 from toolsift.tools.builtins import builtin_name
-from toolsift_indexes import Vectors
 
 
 class Step:
@@ -23,83 +28,112 @@ class Step:
         self,
         view: View,
         messages: list[Message],
+        end: int,
         *,
-        recent: MessageCache,
-        allow: Allow,
+        reader: Reader,
+        cache: StepCache,
+        permissions: Permissions,
         tool_choice: Any,
-        pins: Sequence[str],
+        pins: Iterable[str],
         skip_small_talk: bool,
     ) -> None:
-        self.catalog, self.view, self._messages = view.ranker.catalog, view, messages
-        self.choice = parse_choice(tool_choice, self.catalog)
-        self.permissions = permissions = Permissions(allow)
-        self.permitted = permissions.mask(self.catalog.tool_names) if permissions.restricted else None
+        """`end` is the length of the caller's conversation, in which one item may be several `messages`."""
+        self.catalog, self.view, self.messages, self._end = view.ranker.catalog, view, messages, end
+        self.reader, self._cache, self.permissions = reader, cache, permissions
+        self.permitted: Mask | None = reader.permitted
         self.builtins = [*filter(None, map(permissions.permitted_builtin, view.builtins))]
         self.available = len(self.catalog.names) if self.permitted is None else int(self.permitted.sum())
+        self.choice = parse_choice(tool_choice, self.catalog, view.builtins)
         for name in self.choice.names:
             if not self.permits(name):
                 raise SelectionError(f"tool_choice names {name!r}, which `allow` does not permit.")
         if self.choice.mode == "required" and not (self.available or self.builtins):
             raise SelectionError("tool_choice requires a call, but there is no permitted tool to call.")
-        pinned = [self.catalog.names[row] for pin in pins for row in self.catalog.tool_names.find(pin)]
-        self.pins = {name: "always included" for name in pinned if self.permits(name)}
-        self.pins |= dict.fromkeys(self.choice.names, "named by tool_choice")
-        self._selector = Selector(view.ranker, recent, self.permitted, messages)
-        may_skip = skip_small_talk and self.choice.mode == "auto" and self.available > 0
-        self.small_talk = may_skip and self._selector.is_small_talk()
+        pinned = dict.fromkeys(row for pin in pins for row in self.catalog.tool_names.find(pin))
+        self.pins = [row for row in pinned if self.permitted is None or self.permitted[row]]
+        self.named = [self.catalog.rows[name] for name in self.choice.names]
+        self._skip_small_talk = skip_small_talk
 
     def permits(self, name: str) -> bool:
         row = self.catalog.rows.get(name)
         return row is not None and (self.permitted is None or bool(self.permitted[row]))
 
-    def search(self, text: str, count: int) -> list[Hit]:
-        return self._selector.search(text, count) if self.available else []
+    @cached_property
+    def permitted_rows(self) -> Sequence[int]:
+        return range(self.available) if self.permitted is None else np.flatnonzero(self.permitted).tolist()
 
-    def request_vector(self) -> Vectors | None:
-        return self._selector.request_vector()
+    @cached_property
+    def small_talk(self) -> bool:
+        may_skip = self._skip_small_talk and self.choice.mode == "auto" and self.available > 0
+        return may_skip and needs_no_tools(self.messages, len(self.messages), self.reader)
 
-    def select(self, cap: int, found: Sequence[str] = ()) -> Selection:
-        """`found` are what the model searched for: they come before the ranking's own picks."""
-        check_cap(cap, self.pins)
-        hits = {} if self.choice.mode == "none" or not self.available else self._choose(cap, found)
-        rows = sorted(hits)
-        builtins = [] if self.choice.mode == "none" else self.builtins
-        return Selection(
-            tools=[*(self.view.tools[row] for row in rows), *builtins],
-            names=[*(self.catalog.names[row] for row in rows), *(str(builtin_name(tool)) for tool in builtins)],
-            hits=sorted(hits.values(), key=lambda hit: -hit.score),
-            small_talk=self.small_talk,
-            left_out=self.available - len(rows),
-            tokens_saved=self.catalog.tokens - sum(self.catalog.specs[row].tokens for row in rows),
+    def check_pins(self, max_tools: int) -> None:
+        check_pins([self.catalog.names[row] for row in self.pins], max_tools, self.available)
+
+    def fits_whole(self, max_tools: int, max_tokens: int) -> bool:
+        return self.available <= max_tools and sum(self.catalog.sizes[row] for row in self.permitted_rows) <= max_tokens
+
+    def replay(self, mode: Mode, max_tools: int, max_tokens: int) -> Replay:
+        return Replay(
+            self.messages,
+            self._end,
+            self.reader,
+            self._cache,
+            mode=mode,
+            room=Room(max_tools, max_tokens, self.catalog.sizes),
+            pins=self.pins,
+            named=self.named,
+            skip_small_talk=self._skip_small_talk,
+            must_call=self.choice.mode == "required",
         )
 
-    def _choose(self, cap: int, found: Sequence[str]) -> dict[int, Hit]:
-        ranked = {} if self.small_talk else self._selector.rank(cap)
-        # In order of precedence. A call to a listed tool changes nothing, so a tool loop keeps its list.
-        reasons = dict(self.pins)
-        listed = [hit.name for hit in ranked.values() if hit.name not in reasons][: cap - len(reasons)]
-        for name in found:
-            reasons.setdefault(name, "found by search")
-        for name in self._called():
-            reasons.setdefault(name, "" if name in listed else "called in this turn")
-        for name in listed:
-            reasons.setdefault(name, "")
-        if not self.small_talk and (self.available <= cap or (self.choice.mode == "required" and not reasons)):
-            rows = range(self.available) if self.permitted is None else np.flatnonzero(self.permitted)
-            for row in rows[:cap]:
-                reasons.setdefault(self.catalog.names[row], "fits within the cap")
-        hits = {}
-        for name, reason in list(reasons.items())[:cap]:
-            row = self.catalog.rows[name]
-            hit = ranked.get(row) or Hit(name, 0.0, reason)
-            hits[row] = replace(hit, reason=reason) if reason else hit
-        return hits
+    def select(self, max_tools: int, max_tokens: int) -> Selection:
+        """For a caller that binds the list itself, and has no search to recover with."""
+        self.check_pins(max_tools)
+        if self.choice.mode == "none" or not self.available:
+            return self.selection((), None)
+        check_pins([self.catalog.names[row] for row in {*self.pins, *self.named}], max_tools, 0)
+        replay = self.replay("plain", max_tools, max_tokens)
+        if self.small_talk:
+            return self.selection([*self.pins, *self.named], replay)
+        whole = self.fits_whole(max_tools, max_tokens)
+        return self.selection(self.permitted_rows if whole else replay.sent.rows, replay)
 
-    def _called(self) -> list[str]:
-        """Since the user last spoke, newest first."""
-        called: list[str] = []
-        for message in reversed(self._messages):
-            if message.role == "user":
-                break
-            called += filter(self.permits, message.calls)
-        return called
+    def search(self, text: str, count: int) -> list[Hit]:
+        if not self.available:
+            return []
+        scores = self.reader.read(text)[1]
+        return [
+            Hit(
+                self.catalog.names[row],
+                math.exp(LOG_RANGE * (scores.signals[MATCH, place] - 1)),
+                reason_in(scores, row, place),
+            )
+            for row, place in zip(*ranked(scores, count), strict=True)
+        ]
+
+    def selection(self, bound: Iterable[int], replay: Replay | None) -> Selection:
+        rows, names = sorted(set(bound)), self.catalog.names
+        if self.choice.mode == "required" and not rows:  # nothing has been said, yet something must be called
+            rows = [*self.permitted_rows[:1]]
+        hits = []
+        if replay and rows:
+            given = dict.fromkeys(self.pins, "always included") | dict.fromkeys(self.named, "named by tool_choice")
+            scores, reasons = replay.prediction.probabilities[rows].tolist(), reasons_for(replay.context, rows)
+            given = dict.fromkeys(replay.sent.found, "found by search") | given
+            hits = [
+                Hit(names[row], score, given.get(row, why))
+                for row, score, why in zip(rows, scores, reasons, strict=True)
+            ]
+        builtins = [] if self.choice.mode == "none" else self.builtins
+        tokens = sum([self.catalog.sizes[row] for row in rows])
+        return Selection(
+            tools=[*map(self.view.tool, rows), *builtins],
+            names=[*(names[row] for row in rows), *(str(builtin_name(tool)) for tool in builtins)],
+            hits=sorted(hits, key=lambda hit: -hit.score),
+            small_talk=self.small_talk,
+            left_out=self.available - len(rows),
+            tokens_sent=tokens,
+            tokens_saved=self.catalog.tokens - tokens,
+            degraded=self.reader.degraded,
+        )

@@ -25,11 +25,12 @@ def observed(select: Callable[[], Selection]) -> Selection:
                     "toolsift.reasons": [hit.reason for hit in selection.hits],
                     "toolsift.small_talk": selection.small_talk,
                     "toolsift.left_out": selection.left_out,
+                    "toolsift.tokens_sent": selection.tokens_sent,
                     "toolsift.tokens_saved": selection.tokens_saved,
                 }
             )
     if logger.isEnabledFor(logging.INFO):
         bound = "; ".join(f"{hit.name} ({hit.score:.2f}, {hit.reason})" for hit in selection.hits)
         kind = "Small talk: bound" if selection.small_talk else "Bound"
-        logger.info("%s %d tools, left out %d. %s", kind, len(selection.hits), selection.left_out, bound)
+        logger.info("%s %d tools, left out %d. %s", kind, len(selection.hits), selection.left_out, repr(bound)[1:-1])
     return selection

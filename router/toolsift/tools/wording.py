@@ -30,9 +30,9 @@ def purpose(spec: ToolSpec) -> str:
     return _EXCLUSION.sub(" ", description) if _NEGATION.search(description.lower()) else description
 
 
-def summary(spec: ToolSpec, description: str | None = None) -> str:
-    """`description` spares working out the purpose again."""
-    opening = " ".join(condense(description or purpose(spec), 400)[:_SUMMARY_CHARACTERS].split()[:_SUMMARY_WORDS])
+def summary(spec: ToolSpec, description: str) -> str:
+    """`description` is the tool's `purpose`."""
+    opening = " ".join(condense(description, 400)[:_SUMMARY_CHARACTERS].split()[:_SUMMARY_WORDS])
     parameters = " ".join(islice(spec.parameters.get("properties") or (), _SUMMARY_PARAMETERS))
     return f"{split_name(tidy(spec.name))}: {opening} {split_name(tidy(parameters))}".strip()
 

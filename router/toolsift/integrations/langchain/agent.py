@@ -18,7 +18,7 @@ from toolsift.integrations.langchain.call import ModelRouting
 from toolsift.integrations.langchain.model import routed
 from toolsift.integrations.langchain.tools import bindable, deferred, name_of
 from toolsift.integrations.recovery import unavailable
-from toolsift.ranking.catalog import parse_tools
+from toolsift.ranking.entries import parse_tools
 from toolsift.router import ToolRouter, Tools
 from toolsift.selection.permissions import Allow, Permissions
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from toolsift.errors import SelectionError
-from toolsift.integrations.aliases import aliases_of
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import Json
 from toolsift.integrations.wire.chat import ChatExchange
@@ -54,7 +53,7 @@ def endpoint_for(routing: Routing, method: str, path: str) -> Endpoint | None:
         kind = FORMATS.get(f"/{stored[1]}", ResponsesExchange)
         if method == "POST" and path.endswith(("/chat/completions", "/responses")):
             return Endpoint(kind, generates=True)
-        respelled = not routing.shadow and aliases_of(routing.router.turn(()).catalog)
+        respelled = not routing.shadow and routing.router.catalog.aliases
         return Endpoint(kind, generates=False) if restricted or respelled else None
     elif method == "POST" and path.endswith("/messages"):
         return Endpoint(MessagesExchange, generates=True)

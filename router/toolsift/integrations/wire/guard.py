@@ -15,7 +15,7 @@ class Guard:
     """Judging can block, as `Permissions` does."""
 
     def __init__(self, routing: Routing) -> None:
-        self._permissions, self._catalog = routing.permissions, routing.router.turn(()).catalog
+        self._permissions, self._catalog = routing.permissions, routing.router.catalog
         self.restricted = routing.permissions.restricted
         self.aliases = Aliases({})
         self.binding: Binding | None = None

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from toolsift.errors import SelectionError
-from toolsift.integrations.aliases import Aliases, aliases_of
+from toolsift.integrations.aliases import Aliases
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import Json, changed, without
 from toolsift.integrations.wire.exchange import Exchange
@@ -33,7 +33,7 @@ class Passage:
         """For reading what an earlier request made, which may have respelled the catalog's names."""
         passage = cls(routing, kind, {"stream": streaming})
         if not routing.shadow:
-            passage._splicer.guard.aliases = Aliases(aliases_of(routing.router.turn(()).catalog))
+            passage._splicer.guard.aliases = Aliases(routing.router.catalog.aliases)
         return passage
 
     @classmethod

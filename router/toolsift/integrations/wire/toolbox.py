@@ -22,7 +22,6 @@ class Toolbox:
         define: Callable[[Json, bool], Json],
     ) -> None:
         self._is_native, self._define = is_native, define
-        catalog = routing.router.turn(()).catalog
         given = body.get("tools") or []
         if not isinstance(given, list):
             raise CatalogError("The request's tools must be a list.")
@@ -37,7 +36,7 @@ class Toolbox:
             self.routed, deferred = deferred, []
         self._deferred = guard.permitted(deferred)
         self.control_names = [name_of(tool) for tool in self.routed if is_control_tool(tool)]
-        ending = [*catalog.tools[-1:], *catalog.builtins, *given]
+        ending = [*routing.router.last_tools, *given]
         self.marker: Any = next(
             (tool["cache_control"] for tool in reversed(ending) if type(tool) is dict and tool.get("cache_control")),
             None,

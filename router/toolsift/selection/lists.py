@@ -1,0 +1,95 @@
+"""From a prediction and the last list to the next list: a list changes only when the gain is worth it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from toolsift.ranking.model import Prediction
+
+ToolList = tuple[int, ...]
+"""Rows of the catalog."""
+
+Mode = Literal["plain", "list", "inline"]
+"""`plain`: a miss fails the task. `list`: it costs a search, and a change costs the prompt cache. `inline`: a change
+costs only the definitions that it adds."""
+
+CACHE_READ, CACHE_WRITE = 0.1, 1.25  # the price of a token, against a plain one
+MISS_PENALTY = 8000  # tokens: what a search costs in output, in delay, and in the risk that the model gives up
+LEAST_CACHED = 1024  # tokens: providers cache no shorter prompt
+
+LEAST_SHARE = 3e-4  # of the best tool's probability: a tool below it is not worth its tokens
+LEAST_GAIN = 0.04  # in the probability that the next call is bound, for a plain list to change
+LEAST_ADDED = 0.008  # the probability for which a tool is added inline
+SWAP_RATIO = 2.0  # how much likelier than the tool that it replaces
+
+
+class Room(NamedTuple):
+    """The limits on a list."""
+
+    tools: int
+    tokens: int
+    sizes: Sequence[int]
+    """In tokens, by row."""
+
+    def fill(self, required: Sequence[int], wanted: Iterable[int]) -> ToolList:
+        """`required` may exceed the tokens. Any other tool that does not fit gives way to the next."""
+        chosen = dict.fromkeys(required)
+        if len(chosen) >= self.tools:
+            return tuple(chosen)[: self.tools]
+        tokens = self.tokens - self.size(chosen)
+        for row in wanted:
+            if row not in chosen and self.sizes[row] <= tokens:
+                chosen[row] = None
+                tokens -= self.sizes[row]
+                if len(chosen) == self.tools:
+                    break
+        return tuple(chosen)
+
+    def size(self, rows: Iterable[int]) -> int:
+        return sum([self.sizes[row] for row in rows])
+
+
+class Needs(NamedTuple):
+    required: Sequence[int]
+    """Bound whatever it costs: pins, a named choice, and what the model has just found or called."""
+    kept: Sequence[int]
+    """Never pushed out by a likelier tool: the request's own, and those in use."""
+
+
+def fresh_list(prediction: Prediction, needs: Needs, room: Room, least: float = 0.0) -> ToolList:
+    order = prediction.order[: 4 * room.tools + 100]
+    if not len(order):
+        return room.fill(needs.required, needs.kept)
+    probabilities = prediction.probabilities[order]
+    likely = order[probabilities >= max(least, LEAST_SHARE * probabilities[0])].tolist()
+    return room.fill([*needs.required, int(order[0])], [*needs.kept, *likely])
+
+
+def next_list(mode: Mode, last: ToolList, prediction: Prediction, needs: Needs, room: Room, history: int) -> ToolList:
+    """`history` is the tokens of the messages that were sent with `last`."""
+    if mode == "inline":
+        return _swapped(last, prediction, needs, room)
+    fresh, bound = fresh_list(prediction, needs, room), set(last)
+    if not last or not bound.issuperset(needs.required):
+        return fresh
+    gain = prediction.probabilities[list(fresh)].sum() - prediction.probabilities[list(last)].sum()
+    if mode == "plain":
+        serves = gain < LEAST_GAIN and bound.issuperset(row for row in (*needs.kept, *fresh[:1]) if row in fresh)
+        return last if serves else fresh
+    cached = history + room.size(last)
+    # A miss costs the change anyway, and a search besides.
+    change = (CACHE_WRITE - CACHE_READ) * cached
+    return fresh if gain * (change + CACHE_READ * cached + MISS_PENALTY) > change else last
+
+
+def is_worth_keeping(last: ToolList, room: Room, history: int) -> bool:
+    """On small talk: whether the cached list costs less than the history would, written again without it."""
+    size = room.size(last)
+    return size + history >= LEAST_CACHED and CACHE_READ * size < (CACHE_WRITE - CACHE_READ) * history
+
+
+def _swapped(last: ToolList, prediction: Prediction, needs: Needs, room: Room) -> ToolList:
+    probability = prediction.probabilities.item
+    fresh = fresh_list(prediction, needs, room, LEAST_ADDED)
+    worth = {row: probability(row) for row in fresh} | {row: SWAP_RATIO * probability(row) for row in last}
+    best = prediction.order[:1].tolist()
+    return room.fill([*needs.required, *best], [*needs.kept, *sorted(worth, key=worth.__getitem__, reverse=True)])

@@ -1,0 +1,25 @@
+"""Whether a step needs tools at all, given what the catalog can do."""
+
+from collections.abc import Sequence
+
+from toolsift.messages.conversation import Message
+from toolsift.messages.smalltalk import small_talk_chance
+from toolsift.ranking.reader import Reader
+
+_PLAINLY_A_TASK = 0.9
+
+
+def needs_no_tools(messages: Sequence[Message], end: int, reader: Reader) -> bool:
+    """For the step that follows the first `end` messages."""
+    while end and messages[end - 1].role == "system":
+        end -= 1
+    if not end or messages[end - 1].role != "user":
+        return False
+    if not (text := messages[end - 1].text).strip():
+        return end == 1
+    features, scores, *_ = reader.request(text)
+    if features.intent.task > _PLAINLY_A_TASK or scores.named or reader.ranker.was_taught(features.vectors[0]):
+        return False
+    replies = [message for message in messages[: end - 1][-1:] if message.role == "assistant"]
+    probability = small_talk_chance(features.intent, replies)
+    return probability > (0.9 if scores.peak > 0.245 else 0.66)
