@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from toolsift_indexes.protocol import (
+    CountKey,
     DamagedIndexError,
     IndexInfo,
     Sum,
@@ -14,6 +15,7 @@ from toolsift_indexes.protocol import (
 from toolsift_indexes.sqlite import SQLiteIndex
 
 __all__ = [
+    "CountKey",
     "DamagedIndexError",
     "IndexInfo",
     "SQLiteIndex",

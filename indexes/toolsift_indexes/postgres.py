@@ -1,5 +1,6 @@
 """An index in PostgreSQL with pgvector, which any number of machines share."""
 
+import logging
 import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,9 +11,11 @@ from pgvector import Vector
 from pgvector.psycopg import register_vector
 from psycopg.conninfo import conninfo_to_dict
 
+from toolsift_indexes.keys import count_rows, counts_in, escape, unescape
 from toolsift_indexes.protocol import (
     FORMAT_VERSION,
     LOCK_WAIT_SECONDS,
+    CountKey,
     IndexInfo,
     Sum,
     VectorIndexError,
@@ -36,17 +39,28 @@ _TABLES = """
     CREATE TABLE toolsift_vectors (key text PRIMARY KEY, vector vector NOT NULL);
     CREATE TABLE toolsift_sums (key text PRIMARY KEY, total vector NOT NULL, terms bigint NOT NULL)
 """
-_EXISTS = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'toolsift_meta'"
+_COUNTS_TABLE = """
+    CREATE TABLE toolsift_counts (
+        kind text, earlier text, key text, times bigint NOT NULL, PRIMARY KEY (kind, earlier, key)
+    )
+"""
+_NO_COUNTS = (
+    "Going on without the usage counts in %s. The role needs the rights on toolsift_counts that it has on "
+    "toolsift_sums, or the right to create that table."
+)
+
+logger = logging.getLogger("toolsift.indexes")
 
 
 class PostgresIndex:
     def __init__(self, url: str, model: str | None) -> None:
         given = _parse(url)
         self.location, self._model = _location(given), model
+        self._warned = False
         defaults = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", 5), "fallback_application_name": "toolsift"}
         self._settings: dict[str, Any] = _PATIENCE | defaults | given | {"client_encoding": "utf8"}
         with self._connection("open") as db:
-            if not db.execute(_EXISTS).fetchone():
+            if not _exists(db, "toolsift_meta"):
                 self._create(db)
             self._check(db)
 
@@ -74,26 +88,39 @@ class PostgresIndex:
                 [list(keys)],
             ).rowcount
 
-    def accumulate(self, keys: Collection[str], vector: Vectors) -> None:
-        check_finite(self.location, [vector])
+    def add_lessons(self, sums: Mapping[str, Sum], counts: Mapping[CountKey, int]) -> None:
+        check_finite(self.location, (total for total, _ in sums.values()))
         with self._transaction(write=True) as db:
             register_vector(db)
-            db.execute(
-                "INSERT INTO toolsift_sums AS sums SELECT unnest(%s::text[]), %b, 1 "
-                "ON CONFLICT (key) DO UPDATE SET total = sums.total + excluded.total, terms = sums.terms + 1",
-                [list(set(keys)), Vector(vector)],
+            db.cursor().executemany(
+                "INSERT INTO toolsift_sums AS sums VALUES (%s, %b, %s) ON CONFLICT (key) "
+                "DO UPDATE SET total = sums.total + excluded.total, terms = sums.terms + excluded.terms",
+                ((escape(key), Vector(total), int(terms)) for key, (total, terms) in sums.items()),
             )
+            if counts:
+                with self._if_granted(db):
+                    _add_counts(db, counts)
             db.execute("UPDATE toolsift_meta SET revision = revision + 1")
 
     def sums(self) -> dict[str, Sum]:
         with self._transaction() as db:
             register_vector(db)
             rows = db.execute("SELECT key, total, terms FROM toolsift_sums", binary=True)
-            return {key: Sum(total.to_numpy(), terms) for key, total, terms in rows}
+            return {unescape(key): Sum(total.to_numpy(), terms) for key, total, terms in rows}
 
-    def clear_sums(self, keys: Collection[str] | None = None) -> None:
+    def counts(self) -> dict[CountKey, int]:
+        with self._transaction() as db, self._if_granted(db):
+            if _exists(db, "toolsift_counts"):
+                return counts_in(db.execute("SELECT kind, earlier, key, times FROM toolsift_counts"))
+        return {}
+
+    def clear_lessons(self, keys: Collection[str] | None = None) -> None:
+        named = [escape(key) for key in keys or ()]
         with self._transaction(write=True) as db:
-            db.execute("DELETE FROM toolsift_sums WHERE %s OR key = ANY(%s)", [keys is None, list(keys or ())])
+            db.execute("DELETE FROM toolsift_sums WHERE %s OR key = ANY(%s)", [keys is None, named])
+            if _exists(db, "toolsift_counts"):
+                query = "DELETE FROM toolsift_counts WHERE %s OR earlier = ANY(%s) OR key = ANY(%s)"
+                db.execute(query, [keys is None, named, named])
             db.execute("UPDATE toolsift_meta SET revision = revision + 1")
 
     def revision(self) -> int:
@@ -113,12 +140,24 @@ class PostgresIndex:
         if self._model is None:
             raise VectorIndexError(f"There is no index at {self.location}.")
         db.execute("SELECT pg_advisory_xact_lock(hashtext('toolsift'))")
-        if not db.execute(_EXISTS).fetchone():  # another replica may have won
+        if not _exists(db, "toolsift_meta"):  # another replica may have won
             db.execute(_TABLES)
+            db.execute(_COUNTS_TABLE)  # now, so that a grant on all tables covers it
             db.execute("INSERT INTO toolsift_meta VALUES (%s, %s, 0)", [FORMAT_VERSION, self._model])
 
     def _check(self, db: Connection) -> None:
         check_origin(self.location, db.execute("SELECT version, model FROM toolsift_meta").fetchone(), self._model)
+
+    @contextmanager
+    def _if_granted(self, db: Connection) -> Iterator[None]:
+        """Rights that were granted before the table of counts was added go on serving for all else."""
+        try:
+            with db.transaction():
+                yield
+        except psycopg.errors.InsufficientPrivilege:
+            if not self._warned:
+                self._warned = True
+                logger.warning(_NO_COUNTS, self.location)
 
     @contextmanager
     def _transaction(self, *, write: bool = False) -> Iterator[Connection]:
@@ -140,6 +179,21 @@ class PostgresIndex:
             cause = " ".join(filter(None, [str(error).partition("\n")[0], error.diag.message_hint]))
             # Not chained: psycopg's error holds the connection, and that holds the password.
             raise VectorIndexError(f"Cannot {verb} the index at {self.location}: {cause}") from None
+
+
+def _exists(db: Connection, table: str) -> bool:
+    query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = %s"
+    return bool(db.execute(query, [table]).fetchone())
+
+
+def _add_counts(db: Connection, counts: Mapping[CountKey, int]) -> None:
+    if not _exists(db, "toolsift_counts"):
+        db.execute(_COUNTS_TABLE)
+    db.execute(
+        "INSERT INTO toolsift_counts AS counts SELECT * FROM unnest(%s::text[], %s::text[], %s::text[], %s::bigint[]) "
+        "ON CONFLICT (kind, earlier, key) DO UPDATE SET times = counts.times + excluded.times",
+        [list(column) for column in zip(*count_rows(counts), strict=True)],
+    )
 
 
 def _parse(url: str) -> dict[str, Any]:

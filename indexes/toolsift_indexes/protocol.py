@@ -8,6 +8,8 @@ import numpy as np
 import numpy.typing as npt
 
 Vectors = npt.NDArray[np.float32]
+CountKey = tuple[str, str, str]
+"""What is counted, the key that came earlier or "", and the key."""
 
 FORMAT_VERSION = 1
 LOCK_WAIT_SECONDS = 60
@@ -37,7 +39,7 @@ class IndexInfo:
 
 
 class VectorIndex(Protocol):
-    """Vectors by key, and running sums of vectors by key. Each call is atomic, across threads and processes."""
+    """Vectors by key, and lessons (sums of vectors, and counts). Each call is atomic, across threads and processes."""
 
     def get(self, keys: Collection[str]) -> dict[str, Vectors]:
         """The vectors of those keys that are present."""
@@ -45,18 +47,21 @@ class VectorIndex(Protocol):
     def put(self, vectors: Mapping[str, Vectors]) -> None: ...
 
     def keep_only(self, keys: Collection[str]) -> int:
-        """Delete every other vector, and say how many that was. Sums stay."""
+        """Delete every other vector, and say how many that was. Lessons stay."""
 
-    def accumulate(self, keys: Collection[str], vector: Vectors) -> None:
-        """Add the vector to each key's sum."""
+    def add_lessons(self, sums: Mapping[str, Sum], counts: Mapping[CountKey, int]) -> None:
+        """Add these to the stored sums and counts."""
 
     def sums(self) -> dict[str, Sum]:
         """Those that are finite."""
 
-    def clear_sums(self, keys: Collection[str] | None = None) -> None: ...
+    def counts(self) -> dict[CountKey, int]: ...
+
+    def clear_lessons(self, keys: Collection[str] | None = None) -> None:
+        """Drop the sums of these keys and the counts that name one of them, or else every lesson."""
 
     def revision(self) -> int:
-        """A number that rises by one with each call that changes the sums."""
+        """A number that rises by one with each call that changes the lessons."""
 
     def describe(self) -> IndexInfo: ...
 

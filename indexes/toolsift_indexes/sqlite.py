@@ -11,9 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from toolsift_indexes.keys import count_rows, counts_in, escape, unescape
 from toolsift_indexes.protocol import (
     FORMAT_VERSION,
     LOCK_WAIT_SECONDS,
+    CountKey,
     DamagedIndexError,
     IndexInfo,
     Sum,
@@ -30,7 +32,12 @@ _TABLES = (
     "CREATE TABLE vectors (key TEXT PRIMARY KEY, vector BLOB NOT NULL)",
     "CREATE TABLE sums (key TEXT PRIMARY KEY, total BLOB NOT NULL, terms INTEGER NOT NULL)",
 )
-_AMONG = "key IN (SELECT value FROM json_each(?))"
+_COUNTS_TABLE = """
+    CREATE TABLE IF NOT EXISTS counts (
+        kind TEXT, earlier TEXT, key TEXT, times INTEGER NOT NULL, PRIMARY KEY (kind, earlier, key)
+    ) WITHOUT ROWID
+"""
+_AMONG = "IN (SELECT value FROM json_each(?))"
 
 logger = logging.getLogger("toolsift.indexes")
 
@@ -41,6 +48,11 @@ def _pack(vector: Vectors) -> bytes:
 
 def _unpack(blob: bytes) -> Vectors:
     return np.frombuffer(blob, "<f4")
+
+
+def _has_counts(db: sqlite3.Connection) -> bool:
+    """The table is added when it is first written."""
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'counts'").fetchone())
 
 
 class SQLiteIndex:
@@ -70,7 +82,7 @@ class SQLiteIndex:
 
     def keep_only(self, keys: Collection[str]) -> int:
         with self._transaction(write=True) as db:
-            return db.execute(f"DELETE FROM vectors WHERE NOT {_AMONG}", [dumps(list(keys))]).rowcount
+            return db.execute(f"DELETE FROM vectors WHERE key NOT {_AMONG}", [dumps(list(keys))]).rowcount
 
     def drop_oldest(self, max_bytes: int) -> None:
         """Delete the vectors that were written first, so that the file stops growing at about `max_bytes`."""
@@ -87,29 +99,44 @@ class SQLiteIndex:
                     "DELETE FROM vectors WHERE rowid IN (SELECT rowid FROM vectors ORDER BY rowid LIMIT ?)", [excess]
                 )
 
-    def accumulate(self, keys: Collection[str], vector: Vectors) -> None:
-        check_finite(str(self.path), [vector])
+    def add_lessons(self, sums: Mapping[str, Sum], counts: Mapping[CountKey, int]) -> None:
+        check_finite(str(self.path), (total for total, _ in sums.values()))
         with self._transaction(write=True) as db:
-            for key in set(keys):
-                old = db.execute("SELECT total, terms FROM sums WHERE key = ?", [key]).fetchone()
+            for key, added in sums.items():
+                old = db.execute("SELECT total, terms FROM sums WHERE key = ?", [escape(key)]).fetchone()
                 sound = old and is_finite(_unpack(old[0]))
-                total, terms = (_unpack(old[0]) + vector, old[1] + 1) if sound else (vector, 1)
-                db.execute("INSERT OR REPLACE INTO sums VALUES (?, ?, ?)", [key, _pack(total), terms])
+                total, terms = (_unpack(old[0]) + added.total, old[1] + added.terms) if sound else added
+                db.execute("INSERT OR REPLACE INTO sums VALUES (?, ?, ?)", [escape(key), _pack(total), int(terms)])
+            if counts:
+                db.execute(_COUNTS_TABLE)
+                db.executemany(
+                    "INSERT INTO counts VALUES (?, ?, ?, ?) "
+                    "ON CONFLICT (kind, earlier, key) DO UPDATE SET times = times + excluded.times",
+                    count_rows(counts),
+                )
             db.execute("UPDATE toolsift_meta SET revision = revision + 1")
 
     def sums(self) -> dict[str, Sum]:
         with self._transaction() as db:
             rows = db.execute("SELECT key, total, terms FROM sums")
-            stored = {key: Sum(_unpack(total), terms) for key, total, terms in rows}
+            stored = {unescape(key): Sum(_unpack(total), terms) for key, total, terms in rows}
         sound = {key: found for key, found in stored.items() if is_finite(found.total)}
         if len(sound) < len(stored) and not self._warned:
             self._warned = True
             logger.warning("Ignoring %d sum(s) in %s that are not finite.", len(stored) - len(sound), self.path)
         return sound
 
-    def clear_sums(self, keys: Collection[str] | None = None) -> None:
+    def counts(self) -> dict[CountKey, int]:
+        with self._transaction() as db:
+            return counts_in(db.execute("SELECT kind, earlier, key, times FROM counts")) if _has_counts(db) else {}
+
+    def clear_lessons(self, keys: Collection[str] | None = None) -> None:
+        named = dumps([escape(key) for key in keys or ()])
         with self._transaction(write=True) as db:
-            db.execute(f"DELETE FROM sums WHERE ? OR {_AMONG}", [keys is None, dumps(list(keys or ()))])
+            db.execute(f"DELETE FROM sums WHERE ? OR key {_AMONG}", [keys is None, named])
+            if _has_counts(db):
+                query = f"DELETE FROM counts WHERE ? OR earlier {_AMONG} OR key {_AMONG}"
+                db.execute(query, [keys is None, named, named])
             db.execute("UPDATE toolsift_meta SET revision = revision + 1")
 
     def revision(self) -> int:

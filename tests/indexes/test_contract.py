@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -15,7 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolsift_indexes import DamagedIndexError, VectorIndexError, open_index
+from toolsift_indexes import DamagedIndexError, Sum, VectorIndexError, open_index
 
 ONES = np.ones(4, np.float32)
 KEYS = st.sampled_from(["a", "A", "tìm_vé", "天気", "'; DROP TABLE sums; --", '{"%s",NULL}\\', "NULL", "007"])
@@ -31,6 +32,14 @@ def run_sql(location, statement):
         db.commit()
 
 
+def learn(index, keys, vector):
+    index.add_lessons(dict.fromkeys(keys, Sum(vector, 1)), follows(keys))
+
+
+def follows(keys):
+    return Counter(("after", earlier, key) for earlier, key in zip(["", *keys], keys, strict=False))
+
+
 def plain(vectors):
     return {key: vector.tolist() for key, vector in vectors.items()}
 
@@ -40,8 +49,8 @@ def plain(vectors):
 def test_it_behaves_like_two_dicts(location, steps, asked):
     index = open_index(location, "model")
     index.keep_only([])
-    index.clear_sums()
-    vectors, sums, revision = {}, {}, index.revision()
+    index.clear_lessons()
+    vectors, sums, counts, revision = {}, {}, Counter(), index.revision()
     for step, keys, vector in steps:
         if step == "put":
             index.put(dict.fromkeys(keys, vector))
@@ -50,11 +59,13 @@ def test_it_behaves_like_two_dicts(location, steps, asked):
             assert index.keep_only(keys) == len(vectors.keys() - keys)
             vectors = {key: vectors[key] for key in vectors.keys() & keys}
         elif step == "add":
-            index.accumulate(keys, vector)
+            learn(index, keys, vector)
             sums |= {key: [*sums.get(key, []), vector] for key in keys}
+            counts += follows(keys)
         else:
-            index.clear_sums(keys)
+            index.clear_lessons(keys)
             sums = {key: sums[key] for key in sums.keys() - keys}
+            counts = Counter({key: times for key, times in counts.items() if not set(key[1:]) & set(keys)})
         revision += step in ("add", "clear")
 
     reopened = open_index(location, None)
@@ -62,15 +73,33 @@ def test_it_behaves_like_two_dicts(location, steps, asked):
     assert {key: (total.tolist(), terms) for key, (total, terms) in reopened.sums().items()} == {
         key: (sum(terms).tolist(), len(terms)) for key, terms in sums.items()
     }
+    assert reopened.counts() == counts
     assert reopened.revision() == revision
     info = reopened.describe()
     assert (info.version, info.model, info.vectors, info.sums) == (1, "model", len(vectors), len(sums))
 
 
+def test_a_batch_is_one_revision(location):
+    index = open_index(location, "model")
+    for _ in range(2):
+        index.add_lessons({"a": Sum(3 * ONES, 3), "b": Sum(ONES, 1)}, {("used", "", "a"): 3, ("with", "a", "b"): 2**40})
+    assert {key: (total[0], terms) for key, (total, terms) in index.sums().items()} == {"a": (6, 6), "b": (2, 2)}
+    assert (index.counts(), index.revision()) == ({("used", "", "a"): 6, ("with", "a", "b"): 2**41}, 2)
+
+
+def test_any_text_can_be_the_key_of_a_lesson(location):
+    index, keys = open_index(location, "model"), {"a", "a\0", "a\0b", "a\ud800", '\x1bjson:"a"'}
+    index.add_lessons(dict.fromkeys(keys, Sum(ONES, 1)), {(key, key, key): 1 for key in keys})
+    while keys:
+        assert (index.sums().keys(), index.counts()) == (keys, {(key, key, key): 1 for key in keys})
+        index.clear_lessons([max(keys)])
+        keys.remove(max(keys))
+
+
 def test_vectors_come_back_as_native_float32(location):
     index = open_index(location, "model")
     index.put({"a": ONES})
-    index.accumulate(["a"], ONES)
+    learn(index, ["a"], ONES)
     assert index.get(["a"])["a"].dtype == index.sums()["a"].total.dtype == np.dtype(np.float32)
 
 
@@ -115,15 +144,15 @@ def test_an_index_that_names_no_model_is_damaged(location):
 def test_a_write_that_fails_halfway_changes_nothing(location):
     index = open_index(location, "model")
     with pytest.raises(VectorIndexError, match="Cannot write"):
-        index.accumulate(["b"], ONES)
-        index.accumulate(["a", "b", "c"], np.ones(3, np.float32))
-    assert (index.sums().keys(), index.revision()) == ({"b"}, 1)
+        learn(index, ["b"], ONES)
+        learn(index, ["a", "b", "c"], np.ones(3, np.float32))
+    assert (index.sums().keys(), index.counts(), index.revision()) == ({"b"}, follows("b"), 1)
 
 
 @pytest.mark.parametrize("number", [np.nan, np.inf, -np.inf])
 def test_a_vector_that_is_not_finite_is_refused(location, number):
     index, bad = open_index(location, "model"), np.float32([1, number, 0, 0])
-    for write in (lambda: index.put({"a": ONES, "b": bad}), lambda: index.accumulate(["a"], bad)):
+    for write in (lambda: index.put({"a": ONES, "b": bad}), lambda: learn(index, ["a"], bad)):
         with pytest.raises(VectorIndexError, match="not finite"):
             write()
     assert (index.get(["a", "b"]), index.sums(), index.revision()) == ({}, {}, 0)
@@ -133,7 +162,7 @@ def create_and_count(location, keys=("a", "b")):
     index = open_index(location, "model")
     for _ in range(5):
         index.put(dict.fromkeys(keys, ONES))
-        index.accumulate(keys, ONES)
+        learn(index, keys, ONES)
 
 
 def assert_counted(location, terms):
@@ -175,7 +204,7 @@ print(flush=True)
 index, keys = toolsift_indexes.open_index(sys.argv[1], "model"), [str(number) for number in range(2000)]
 for round in itertools.count():
     index.put(dict.fromkeys(keys, numpy.full(384, round, "f4")))
-    index.accumulate(keys, numpy.ones(384, "f4"))
+    index.add_lessons(dict.fromkeys(keys, toolsift_indexes.Sum(numpy.ones(384, "f4"), 1)), {("used", "", "0"): 1})
     print(flush=True)
 """
 
@@ -190,8 +219,8 @@ def test_a_kill_at_any_moment_leaves_whole_writes(location):
             writer.kill()
         confirmed += rounds
         index = open_index(location, "model")
-        index.accumulate([], ONES)  # waits for a commit that was already on its way
+        learn(index, [], ONES)  # waits for a commit that was already on its way
         vectors, sums = index.get(keys), index.sums()
         assert len(vectors) in (0, 2000) and len({vector.tobytes() for vector in vectors.values()}) <= 1
         assert len(sums) in (0, 2000) and len({(terms, total.tobytes()) for total, terms in sums.values()}) <= 1
-        assert (sums["0"].terms if sums else 0) >= confirmed
+        assert (sums["0"].terms if sums else 0) == sum(index.counts().values()) >= confirmed

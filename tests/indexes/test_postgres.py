@@ -6,7 +6,7 @@ import pytest
 
 from toolsift import ToolRouter
 from toolsift.errors import StorageError
-from toolsift_indexes import VectorIndexError, open_index
+from toolsift_indexes import Sum, VectorIndexError, open_index
 
 ONES = np.ones(4, np.float32)
 
@@ -63,6 +63,22 @@ def test_a_plain_role_is_told_about_the_extension_and_then_needs_no_more(postgre
     assert 'create extension "vector"' in failure(postgres.url(role, user=role))
     postgres.execute(url, "CREATE EXTENSION vector")
     assert open_index(postgres.url(role, user=role), "model").describe().vectors == 0
+
+
+@pytest.mark.parametrize("counted_by_owner", [False, True])
+def test_rights_granted_before_there_were_counts_still_serve(postgres, url, caplog, counted_by_owner):
+    owner, role, counts = open_index(url, "model"), url.rpartition("/")[2], {("used", "", "a"): 1}
+    postgres.execute(
+        url,
+        f"DROP TABLE toolsift_counts; CREATE ROLE {role} LOGIN PASSWORD '{postgres.password}'; "
+        f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}",
+    )
+    owner.add_lessons({}, counts if counted_by_owner else {})
+    index = open_index(postgres.url(role, user=role), "model")
+    index.add_lessons({"a": Sum(ONES, 1)}, counts)
+    assert (index.sums().keys(), index.counts()) == ({"a"}, {})
+    assert owner.counts() == (counts if counted_by_owner else {})
+    assert caplog.text.count("toolsift_counts") == 1
 
 
 def test_a_built_index_can_be_read_without_the_right_to_write(url):

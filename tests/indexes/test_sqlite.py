@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from toolsift_indexes import DamagedIndexError, SQLiteIndex, VectorIndexError, open_index
+from toolsift_indexes import DamagedIndexError, SQLiteIndex, Sum, VectorIndexError, open_index
 
 # As the first release wrote it. Never edit this: every later release must open it.
 FORMAT_1 = """
@@ -28,7 +28,9 @@ def write(path, script):
 
 def test_a_format_1_file_opens(tmp_path):
     index = open_index(write(tmp_path / "old.index", FORMAT_1), "model")
-    index.accumulate(["get_weather"], index.get(["key"])["key"])
+    assert index.counts() == {}
+    index.add_lessons({"get_weather": Sum(index.get(["key"])["key"], 1)}, {("used", "", "get_weather"): 2})
+    assert index.counts() == {("used", "", "get_weather"): 2}
     total, terms = index.sums()["get_weather"]
     assert (total.tolist(), terms, index.revision()) == ([3, 3], 4, 8)
 
@@ -105,7 +107,7 @@ def test_a_sum_that_is_not_finite_is_ignored_and_then_starts_afresh(tmp_path, ca
     index = open_index(write(tmp_path / "a.index", script), "model")
     assert index.sums().keys() == index.sums().keys() == {"get_weather"}
     assert caplog.text.count("not finite") == 1
-    index.accumulate(["nan"], np.float32([1, 2]))
+    index.add_lessons({"nan": Sum(np.float32([1, 2]), 1)}, {})
     total, terms = index.sums()["nan"]
     assert (total.tolist(), terms) == ([1, 2], 1)
 
@@ -115,10 +117,10 @@ def test_waiting_for_a_lock_holds_up_no_other_index_and_no_fork(tmp_path):
     locked, free = (open_index(write(tmp_path / name, FORMAT_1), "model") for name in "ab")
     with ThreadPoolExecutor(1) as pool, closing(sqlite3.connect(locked.path)) as holder:
         holder.execute("BEGIN EXCLUSIVE")
-        waiting = pool.submit(locked.clear_sums)
+        waiting = pool.submit(locked.clear_lessons)
         with pytest.raises(VectorIndexError, match="locked"):
             SQLiteIndex(locked.path, "model", lock_wait=0.3)
-        child = multiprocessing.get_context("fork").Process(target=free.clear_sums)
+        child = multiprocessing.get_context("fork").Process(target=free.clear_lessons)
         child.start()
         child.join()
         assert free.revision() == 8

@@ -45,7 +45,7 @@ def command(
         if forget and (unknown := set(forget) - index.sums().keys()):
             raise StorageError(f"Nothing was learned about {min(unknown)!r}, so nothing was forgotten.")
         if forget or forget_all:
-            index.clear_sums(None if forget_all else forget)
+            index.clear_lessons(None if forget_all else forget)
         info = index.describe()
     facts = {
         "location": info.location,

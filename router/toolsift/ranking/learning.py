@@ -47,7 +47,7 @@ class Learner:
             sums = self._index.sums() if self._index else self.lessons.sums
             keys = {key for key in sums if names is None or tool_of(key) in names}
             if self._index:
-                self._index.clear_sums(None if names is None else keys)
+                self._index.clear_lessons(None if names is None else keys)
             self.lessons = Lessons({key: total for key, total in sums.items() if key not in keys})
 
     def refresh_soon(self) -> None:
@@ -62,7 +62,7 @@ class Learner:
     def _add(self, keys: Collection[str], vector: Vectors) -> None:
         with self._lock, storage_errors():
             if self._index:
-                self._index.accumulate(keys, vector)
+                self._index.add_lessons(dict.fromkeys(keys, Sum(vector, 1)), {})
                 self._revision += 1  # if a replica wrote too, the numbers differ and the next refresh reloads
             sums = self.lessons.sums
             old = {key: sums.get(key, Sum(vector * 0, 0)) for key in keys}
