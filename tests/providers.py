@@ -25,6 +25,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 APIS = {"/v1/chat/completions": "chat", "/v1/responses": "responses", "/v1/messages": "messages"}
 INPUT_TOKENS, OUTPUT_TOKENS, CACHED_TOKENS = 100, 10, 40
 """The usage of every reply."""
+CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
 TOOL_KEYS = {"type", "function", "custom", "name", "description", "parameters", "input_schema", "strict", "format"}
 TOOL_KEYS |= {"cache_control", "defer_loading", "input_examples", "eager_input_streaming", "allowed_callers"}
 TOOL_KEYS |= {"output_schema", "vendor_key"}
@@ -72,6 +73,9 @@ class Request:
     headers: dict
     body: dict | None
     rejection: str | None = None
+    callable: set = field(default_factory=set)
+    """The functions that the model can call at the end of the prompt, with inline changes applied."""
+    offered: list = field(default_factory=list)
 
     @property
     def tools(self):
@@ -100,6 +104,10 @@ def blocks(message):
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
+def continues_thread(body):
+    return (body.get("thread") or {}).get("previous_message_id")
+
+
 def history(body):
     items = body.get("messages", body.get("input")) or []
     return [{"role": "user", "content": items}] if isinstance(items, str) else items
@@ -118,11 +126,13 @@ def require(condition, message):
 
 
 def check_tools(api, body):
-    tools, choice = body.get("tools"), body.get("tool_choice")
+    tools = body.get("tools")
     require(isinstance(body.get("model"), str), "model is required")
     require(tools != [], "tools: an empty array is not allowed")
     for key in ("tool_choice", "parallel_tool_calls"):
-        require(tools or body.get(key) is None, f"{key} is only allowed when tools are specified")
+        require(
+            tools or body.get(key) is None or continues_thread(body), f"{key} is only allowed when tools are specified"
+        )
     tools = tools or []
     require(api != "chat" or len(tools) <= 128, "tools: at most 128")
     for tool in tools:
@@ -140,10 +150,64 @@ def check_tools(api, body):
             require(not unknown, f"tools: unknown parameters {sorted(unknown)}")
     names = [name_of(tool) for tool in tools if is_function(tool)]
     require(len(names) == len(set(names)), "tools: names must be unique")
-    if isinstance(choice, dict):
+
+
+def check_choice(body, known):
+    if isinstance(choice := body.get("tool_choice"), dict):
         for named in choice.get("allowed_tools", choice).get("tools", [choice]):
             name = details(named).get("name")
-            require(name is None or name in map(name_of, tools), f"tool_choice: {name} is not in tools")
+            require(name is None or name in known, f"tool_choice: {name} is not in tools")
+
+
+def apply_changes(request, tools, items):
+    """Every tool that is defined, and the names that can be called, after the history's inline changes."""
+    defined = {name_of(tool): tool for tool in tools}
+    active = {name for name, tool in defined.items() if not tool.get("defer_loading")}
+
+    def add(tool):
+        check_tools(request.api, {"model": "", "tools": [tool]})
+        defined[name_of(tool)] = tool
+        active.add(name_of(tool))
+
+    def known(reference):
+        require(
+            reference["name"] in defined, f"tool_addition/tool_removal references unknown tool '{reference['name']}'"
+        )
+        return reference["name"]
+
+    for position, item in enumerate(items):
+        if item.get("type") == "additional_tools":
+            require(item.get("role") == "developer", "additional_tools: the role must be developer")
+            [add(tool) for tool in item["tools"]]
+        elif item.get("type") == "configuration_update" and (update := item.get("tools")) is not None:
+            require(update.keys() == {"replace"} or update.keys() <= {"add", "remove"}, "Use `replace` on its own")
+            before = items[position - 1].get("type") if position else None
+            require(before != "reasoning", "configuration_update parts reasoning from its following item")
+            removed = {known(reference) for reference in update.get("remove", [])}
+            active.difference_update(set(active) if "replace" in update else removed)
+            for entry in update.get("add") or update.get("replace") or []:
+                require(entry.keys() in ({"definition"}, {"reference"}), "configuration_update: a malformed entry")
+                tool = entry.get("definition") or defined[known(entry["reference"])]
+                require(name_of(tool) not in removed, "configuration_update: add and remove name the same tool")
+                add(tool)
+        for block in blocks(item):
+            if block.get("type") not in ("tool_addition", "tool_removal"):
+                continue
+            betas, tool = request.headers.get("anthropic-beta", ""), block["tool"]
+            require(
+                "inline-tools-2026-09-15" in betas or (tool["type"] == "tool_reference" and CHANGES_BETA in betas),
+                f"Input tag '{block['type']}' is unknown",
+            )
+            following = next((each["role"] for each in items[position:] if each["role"] != "system"), "assistant")
+            require(item["role"] == "system", f"{block['type']} belongs in a system message")
+            require(position and items[position - 1]["role"] != "assistant", "role 'system' must follow a user turn")
+            require(following == "assistant", "role 'system' must precede an assistant turn or end the messages")
+            if block["type"] == "tool_removal":
+                require(tool["type"] == "tool_reference", "tool_removal takes a reference")
+                active.discard(known(tool))
+            else:
+                add(tool["definition"] if tool["type"] == "tool_definition" else defined[known(tool)])
+    return defined, active
 
 
 def check_past_calls(items):
@@ -234,7 +298,7 @@ def improvise(request, items):
     choice = request.body.get("tool_choice") or "auto"
     mode = choice if isinstance(choice, str) else choice["type"]
     named = isinstance(choice, dict) and details(choice).get("name")
-    tools = [tool for tool in request.tools if is_function(tool) and not name_of(tool).endswith("search_tools")]
+    tools = [tool for tool in request.offered if is_function(tool) and not name_of(tool).endswith("search_tools")]
     tools = [tool for tool in tools if name_of(tool) == named] or tools
     if not tools or mode == "none" or not (asked or named or mode in ("required", "any")):
         wanted = request.body.get("response_format") or (request.body.get("text") or {}).get("format") or {}
@@ -442,6 +506,8 @@ class Handler(BaseHTTPRequestHandler):
         whole, events = REPLIES[request.api](request.body, reply, provider.new_id)
         if request.api == "responses":
             provider.remember(request.body, items, whole, events)
+        elif request.body.get("thread"):
+            provider.remember_thread(request.body, items, whole)
         return self.stream(events, reply) if request.body.get("stream") else self.send(200, whole)
 
     do_GET = do_DELETE = do_POST
@@ -504,7 +570,7 @@ class Provider(ThreadingHTTPServer):
             "ANTHROPIC_API_KEY": "key",
         }
         self.requests, self.replies, self._stored, self._numbers = [], deque(), {}, itertools.count(1)
-        self.responses = {}
+        self.responses, self._held = {}, {}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -528,12 +594,17 @@ class Provider(ThreadingHTTPServer):
     def check(self, request):
         """The conversation so far, with what the server holds of it, if the request is valid."""
         body, items = request.body, history(request.body)
+        tools = body.get("tools") or []
         check_tools(request.api, body)
         check_past_calls(items)
         if request.api == "chat":
             check_chat(body)
         elif request.api == "messages":
             check_messages(body, request.headers)
+            if previous := continues_thread(body):
+                require(not body.keys() & {"tools", "system"}, "A thread keeps its tools and system from its start")
+                tools, earlier = self._held.get(previous, ([], []))
+                items = [*earlier, *items]
         else:
             previous = body.get("previous_response_id")
             require(not previous or previous in self._stored, f"Previous response with id '{previous}' not found")
@@ -541,6 +612,10 @@ class Provider(ThreadingHTTPServer):
             items = [*self._stored.get(previous or conversation_id(body), []), *items]
             require(items, "input is required")
             check_responses(items)
+        defined, active = apply_changes(request, tools, items)
+        check_choice(body, {*map(name_of, tools), *active})
+        request.callable = {name for name in active if is_function(defined[name])}
+        request.offered = [tool for name, tool in defined.items() if name in active or tool.get("defer_loading")]
         return items
 
     def remember(self, body, items, response, events):
@@ -548,6 +623,10 @@ class Provider(ThreadingHTTPServer):
         for key in (conversation_id(body), response["id"] if body.get("store", True) else None):
             if key:
                 self._stored[key] = [*items, *response["output"]]
+
+    def remember_thread(self, body, items, message):
+        tools = self._held.get(continues_thread(body), (body.get("tools") or [],))[0]
+        self._held[message["id"]] = (tools, [*items, {"role": "assistant", "content": message["content"]}])
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), ConnectionError):  # a client may hang up

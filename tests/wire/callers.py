@@ -11,7 +11,6 @@ import httpx2
 import openai
 from aiohttp import web
 
-from toolsift.integrations import sdk
 from toolsift.integrations.routing import Routing
 from toolsift.servers.proxy.app import create_app, upstream_url
 
@@ -80,7 +79,7 @@ class Caller:
             self.client = make_client(api, self.proxy.url)
         else:
             self.runner = asyncio.Runner() if surface == "async" else None
-            self.client = sdk.wrap(make_client(api, provider.url, surface == "async"), router, **options)
+            self.client = router.wrap(make_client(api, provider.url, surface == "async"), **options)
 
     def close(self):
         closing = self.client.close()

@@ -3,7 +3,7 @@
 import pytest
 
 from providers import Reply, call
-from wire.callers import SEARCH, WEATHER, user
+from wire.callers import SEARCH, WEATHER, native, user
 
 MISS = call(SEARCH, query="merge a pull request")
 
@@ -58,16 +58,18 @@ def test_another_process_can_still_search(connect, provider, after, reply):
     assert len(provider.requests[1].names) <= 15
 
 
-def test_an_anthropic_thread_keeps_its_list_and_continues_from_the_last_round(connect, provider, stream):
-    caller = connect("messages", stream=stream)
+@pytest.mark.parametrize("tool_changes", ["auto", "inline"])
+def test_an_anthropic_thread_takes_its_tools_once(connect, provider, empty_router, catalog, stream, tool_changes):
+    caller = connect("messages", stream=stream, router=empty_router, tool_changes=tool_changes)
     provider.script(call("get_weather"), MISS, call("merge_pull_request"), "Done.")
-    answer = caller.ask(WEATHER, thread={"type": "create"})
+    answer = caller.ask(WEATHER, thread={"type": "create"}, tools=[native("messages", tool) for tool in catalog])
     for _ in range(2):
         answer = caller.ask(answer.history[-1:], thread={"type": "continue", "previous_message_id": answer.raw.id})
-    first, second, _, last = provider.requests
-    assert first.tools == second.tools
-    assert "merge_pull_request" in last.names
-    assert len({request.body["thread"].get("previous_message_id") for request in provider.requests}) == 4
+    accepted = [request for request in provider.requests if not request.rejection]
+    assert len(provider.requests) - len(accepted) == (tool_changes == "auto")  # which did not know this server
+    assert ("merge_pull_request" in accepted[-1].callable, answer.text) == (True, "Done.")
+    assert all(len(request.callable) <= 15 for request in accepted)
+    assert len({request.body["thread"].get("previous_message_id") for request in accepted}) == 4
 
 
 @pytest.mark.parametrize(

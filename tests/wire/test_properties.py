@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from providers import Reply, is_function, name_of
+from providers import Reply, name_of
 from toolsift import ToolRouter
 from toolsift.catalog import BUNDLED
 from toolsift.integrations.wire.sse import Splitter
@@ -33,6 +33,7 @@ def small_router():
     surface=st.sampled_from(["sync", "async", "proxy"]),
     stream=st.booleans(),
     thinks=st.booleans(),
+    changes=st.sampled_from(["inline", "list"]),
     cap=st.integers(1, 8),
     rows=st.sets(st.integers(0, len(TOOLS) - 1)),
     forbidden=st.sets(st.sampled_from(NAMES)),
@@ -41,7 +42,7 @@ def small_router():
     turns=st.lists(st.tuples(said, st.lists(replies, max_size=3)), min_size=1, max_size=3),
 )
 def test_any_conversation_is_valid_capped_permitted_and_unchanged(
-    running_provider, small_router, api, surface, stream, thinks, cap, rows, forbidden, marked, builtin, turns
+    running_provider, small_router, api, surface, stream, thinks, changes, cap, rows, forbidden, marked, builtin, turns
 ):
     provider, router = running_provider, small_router
     provider.reset()
@@ -50,7 +51,9 @@ def test_any_conversation_is_valid_capped_permitted_and_unchanged(
     if marked and tools and api == "messages":
         tools[-1] = tools[-1] | {"cache_control": {"type": "ephemeral"}}
     original, history = copy.deepcopy(tools), []
-    caller = Caller(provider, router, api, surface, stream, allow=lambda name: name not in forbidden)
+    caller = Caller(
+        provider, router, api, surface, stream, allow=lambda name: name not in forbidden, tool_changes=changes
+    )
     try:
         for text, script in turns:
             history.append(user(text))
@@ -68,8 +71,8 @@ def test_any_conversation_is_valid_capped_permitted_and_unchanged(
     assert tools == original
     for request in provider.requests:
         assert request.rejection is None
-        assert sum(is_function(tool) and not tool.get("defer_loading") for tool in request.tools) <= cap
-        assert not forbidden & set(map(name_of, request.tools))
+        assert len(request.callable) <= cap
+        assert not forbidden & {*request.callable, *map(name_of, request.tools)}
 
 
 @given(st.lists(st.text(), max_size=5), st.sampled_from(["\n", "\r\n"]), st.integers(1, 20))

@@ -29,7 +29,7 @@ def test_a_conversation_is_stored_once(connect, provider, empty_router, catalog,
     search = [] if shadow else [call(SEARCH, query="weather")]
     provider.script(*search, Reply("Looking.", [("get_weather", {"city": "Huế"})]), "Sunny.")
     for _ in range(2):  # each step in a process of its own
-        caller = connect(api, "proxy", stream, router=empty_router, recorder=Recorder(path), shadow=shadow)
+        caller = connect(api, "proxy", stream, router=empty_router, record=path, shadow=shadow)
         history += caller.ask(history, tools=tools, extra_headers={"authorization": "Bearer secret"}).history
     [run] = read_runs(path)
     assert outline(run) == LOOP
@@ -40,7 +40,7 @@ def test_a_conversation_is_stored_once(connect, provider, empty_router, catalog,
 
 
 def test_a_history_that_the_provider_holds_is_joined_up_without_its_keys(connect, provider, path):
-    caller = connect("responses", recorder=Recorder(path))
+    caller = connect("responses", record=path)
     options = {"instructions": "Be brief.", "tools": [{"type": "mcp", "server_label": "a", "authorization": "secret"}]}
     provider.script(Reply("Looking.", [("get_weather", {})]), "Sunny.")
     answer = caller.ask(WEATHER, **options)

@@ -225,3 +225,12 @@ def test_learning_from_calls(connect, provider, catalog, api, stream, monkeypatc
     assert lessons == []
     connect(api, stream=stream, router=router, learn=True).ask("Open Lan's last e-mail")
     assert lessons == [["read_email"]]
+
+
+def test_a_frameworks_control_tools_are_never_routed_away(connect, provider, empty_router, catalog, api):
+    own = {"final_result": "The final response which ends this conversation", "transfer_to_billing": "Billing."}
+    control = [{"name": name, "description": text, "parameters": {"type": "object"}} for name, text in own.items()]
+    caller, tools = connect(api, router=empty_router), [native(api, tool) for tool in (*catalog, *control)]
+    caller.ask(WEATHER, tools=tools, tool_choice=REQUIRED[api])
+    caller.ask("Xin chào!", tools=tools)
+    assert all(own.keys() <= request.callable and len(request.callable) <= 15 for request in provider.requests)

@@ -44,9 +44,9 @@ def test_a_choice_of_none_keeps_the_list(connect, provider):
 def test_a_thread_asks_the_provider_to_drop_stale_thinking(connect, provider, surface):
     provider.script(Failure(400, "The block is bound to a different conversation."))
     thread = {"type": "continue", "previous_message_id": "msg_0"}
-    connect("messages", surface).ask(WEATHER, thread=thread, betas=["other"])
+    connect("messages", surface, tool_changes="inline").ask(WEATHER, thread=thread, betas=["other"])
     assert provider.requests[1].body["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
-    assert provider.requests[1].headers["anthropic-beta"].startswith("other,thinking-binding-controls")
+    assert provider.requests[1].headers["anthropic-beta"].startswith("other,")
 
 
 def test_a_server_that_cannot_drop_thinking_is_asked_once(connect, provider, surface):

@@ -10,6 +10,7 @@ from toolsift.cli.options import catalog_options, load_tools
 from toolsift.errors import SelectionError, missing_extra
 
 if TYPE_CHECKING:
+    from toolsift.integrations.inline import ToolChanges
     from toolsift.router import ToolRouter
     from toolsift.selection.permissions import Permissions
 
@@ -20,6 +21,14 @@ if TYPE_CHECKING:
 @click.option("--port", type=click.IntRange(0, 65535), default=8484, show_default=True, help="0 takes a free one.")
 @catalog_options
 @click.option("--max-tools", type=click.IntRange(min=1), default=15, show_default=True, help="The most to bind.")
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(min=1),
+    default=20_000,
+    show_default=True,
+    help="A budget for the bound schemas.",
+)
+@click.option("--skip-small-talk/--no-skip-small-talk", default=True, help="Whether small talk binds no tools.")
 @click.option("--always-include", metavar="PATTERN", multiple=True, help="Bind these tools on every turn. Repeatable.")
 @click.option("--allow", metavar="PATTERN", multiple=True, help="Permit only these tools. Repeatable.")
 @click.option("--deny", metavar="PATTERN", multiple=True, help="Forbid these tools. Repeatable.")
@@ -27,6 +36,13 @@ if TYPE_CHECKING:
 @click.option("--index", metavar="PATH_OR_URL", help="Keep the catalog's vectors, and what is learned, here.")
 @click.option("--recover/--no-recover", default=True, show_default=True, help="Let the model search after a miss.")
 @click.option("--learn", is_flag=True, help="Learn from the calls that the model makes.")
+@click.option(
+    "--tool-changes",
+    type=click.Choice(["auto", "inline", "list"]),
+    default="auto",
+    show_default=True,
+    help="Change tools inside the history, which keeps the prompt cache, or by sending a new list.",
+)
 @click.option("--shadow", is_flag=True, help="Send requests as they are, and count what routing would have done.")
 @click.option(
     "--record",
@@ -45,6 +61,7 @@ def command(
     deny: tuple[str, ...],
     recover: bool,
     learn: bool,
+    tool_changes: "ToolChanges",
     shadow: bool,
     record: Path | None,
     max_body_mb: int,
@@ -61,7 +78,6 @@ def command(
         from toolsift.servers.proxy.app import create_app, upstream_url
     except ModuleNotFoundError as error:
         raise missing_extra("proxy") from error
-    from toolsift.integrations.record import Recorder
     from toolsift.integrations.routing import Routing
     from toolsift.router import ToolRouter
     from toolsift.selection.permissions import Permissions
@@ -76,11 +92,10 @@ def command(
     for pattern in deny:
         if "," in pattern:
             raise SelectionError(f"--deny names {pattern!r}, which no tool is called. Give each pattern by itself.")
-    recorder = Recorder(record) if record else None
     router = ToolRouter(load_tools(catalogs, mcp_config), **router_options)
     permissions = Permissions(allow or None, deny)
     _check_patterns(permissions, router)
-    routing = Routing(router, permissions, recover, learn, shadow=shadow, recorder=recorder)
+    routing = Routing(router, permissions, recover, learn, tool_changes, shadow=shadow, record=record)
     listener = listen(host, port)
     web.run_app(
         create_app(routing, url, max_body_mb * 2**20),

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 # What providers and frameworks nest definitions, calls and references in. Arguments and schemas are never entered.
 _HOLDERS = {"tools", "tool_choice", "allowed_tools", "function", "custom", "tool", "tool_references", "tool_calls"}
 _HOLDERS |= {"choices", "message", "delta", "response", "output", "item", "content", "content_block", "parts", "part"}
+_HOLDERS |= {"definition", "add", "remove", "replace"}
 _OTHER_OWNERS = ("namespace", "server_label", "server_name")
 
 

@@ -3,9 +3,12 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Self, get_args
 
+from toolsift.errors import SelectionError
 from toolsift.integrations.binding import Binding
+from toolsift.integrations.inline import ToolChanges, goes_inline
 from toolsift.integrations.record import Recorder
 from toolsift.integrations.refusals import Refusals
 from toolsift.integrations.tally import Tally
@@ -22,18 +25,24 @@ class Routing:
     allow: Allow = None
     recover: bool = True
     learn: bool = False
+    tool_changes: ToolChanges = "auto"
     shadow: bool = False
     """Send requests as they are, and only count what routing would have done."""
+    record: str | Path | None = None
     tally: Tally | None = None
     recorder: Recorder | None = None
     threads: Threads = field(default_factory=Threads)
     refusals: Refusals = field(default_factory=Refusals)
 
     def __post_init__(self) -> None:
+        if self.tool_changes not in get_args(ToolChanges):
+            raise SelectionError(f"tool_changes must be 'auto', 'inline' or 'list', not {self.tool_changes!r}.")
         self.allow = self.permissions = Permissions(self.allow)
         self.permits = self.permissions.permits
         if self.shadow and self.tally is None:
             self.tally = Tally.of(self.router)
+        if self.record and self.recorder is None:
+            self.recorder = Recorder(self.record)
 
     def __deepcopy__(self, _: object) -> Self:
         """A deep copy of a wrapped model shares its router."""
@@ -42,6 +51,9 @@ class Routing:
     def narrowed(self, allow: Allow) -> Self:
         """Permits only what both permit."""
         return self if allow is None else replace(self, allow=self.permissions.narrowed(allow))
+
+    def goes_inline(self, api: str, host: str, model: str) -> bool:
+        return goes_inline(self.tool_changes, self.refusals, api, host, model)
 
     def note_failure(self, error: Exception) -> None:
         """Counting or recording a request failed, which must not fail the request. An error can quote the prompt."""

@@ -70,10 +70,11 @@ class Tally:
         with self._lock:
             self._counts.failures += 1
 
-    def begin(self, binding: "Binding", conversation: Any, lists: Sequence[Sequence[str]] = ()) -> "CountedRequest":
-        """Before any search. With tools changed inline, `lists` has the opening names and those of each addition."""
+    def begin(self, binding: "Binding", conversation: Any, *, inline: bool = False) -> "CountedRequest":
+        """Before any search."""
         selection, search = binding.selection, binding.search_tool
         routed = [hit.name for hit in selection.hits]
+        lists = [change.added for change in binding.changes] if inline else []
         opening, *added = [
             (frozenset(names), sum(binding.spec(name).tokens for name in names)) for names in lists or [routed]
         ]

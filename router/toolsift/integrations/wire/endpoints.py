@@ -20,6 +20,7 @@ FORMATS: dict[str, type[Exchange]] = {
 }
 # APIs that hand out tool calls in a form that is not read here.
 _UNREAD = re.compile(r"/(batches|threads|sessions|agents|realtime|live|chatkit|interactions)(/|$)|[?#\\\x00-\x20]")
+_MESSAGES_OF_OTHER_APIS = re.compile(r"/(threads|sessions)/[^/]+/messages$")
 _STORED = re.compile(r"/(chat/completions|responses|conversations)(/|$)")
 _WITHOUT_CALLS = re.compile(
     r"/(embeddings|moderations|completions|count_tokens|input_tokens|rerank|tokenize|detokenize|api/show)$"
@@ -34,8 +35,9 @@ class Endpoint(NamedTuple):
 
     def start(self, routing: Routing, body: Json, host: str) -> Exchange | Passage | None:
         """None for a request to send as it is. This blocks."""
-        # Chat's legacy `functions` are not routed.
-        if (body.get("tools") or routing.router.specs or routing.router.tools) and not body.get("functions"):
+        # Anthropic's `thread` holds the tools of its first request. Chat's legacy `functions` are not routed.
+        has_tools = body.get("tools") or body.get("thread") or routing.router.specs or routing.router.tools
+        if has_tools and not body.get("functions"):
             return (
                 Passage.in_shadow(routing, self.format, body, host)
                 if routing.shadow
@@ -47,16 +49,15 @@ class Endpoint(NamedTuple):
 def endpoint_for(routing: Routing, method: str, path: str) -> Endpoint | None:
     """None for a request to send as it is. With permissions set, one that is not known to be safe is refused."""
     method, path, restricted = method.upper(), _normalised(path), routing.permissions.restricted
+    kind = next((kind for ending, kind in FORMATS.items() if path.endswith(ending)), None)
+    if method == "POST" and kind and not _MESSAGES_OF_OTHER_APIS.search(path):
+        return Endpoint(kind, generates=True)
     if _UNREAD.search(path):
         safe = method == "DELETE"
     elif stored := _STORED.search(path):
         kind = FORMATS.get(f"/{stored[1]}", ResponsesExchange)
-        if method == "POST" and path.endswith(("/chat/completions", "/responses")):
-            return Endpoint(kind, generates=True)
         respelled = not routing.shadow and routing.router.catalog.aliases
         return Endpoint(kind, generates=False) if restricted or respelled else None
-    elif method == "POST" and path.endswith("/messages"):
-        return Endpoint(MessagesExchange, generates=True)
     else:
         safe = method in ("GET", "HEAD", "OPTIONS", "DELETE") or bool(_WITHOUT_CALLS.search(path))
     if restricted and not safe:

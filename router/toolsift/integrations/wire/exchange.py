@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 from toolsift.errors import ConversationError
 from toolsift.integrations.binding import Binding
 from toolsift.integrations.definitions import move_marker
+from toolsift.integrations.inline import FEATURE, is_refusal
 from toolsift.integrations.recovery import Recovery, unavailable
 from toolsift.integrations.routing import Routing
-from toolsift.integrations.threads import Thread
-from toolsift.integrations.values import Call, Json, dumps, without
+from toolsift.integrations.threads import SentTools, Thread
+from toolsift.integrations.values import Call, Json, dumps, field, without
+from toolsift.integrations.wire.changes import InlineChange, change_to, with_changes
 from toolsift.integrations.wire.guard import Guard
 from toolsift.integrations.wire.splicer import Splicer
 from toolsift.integrations.wire.toolbox import Toolbox
@@ -29,34 +31,45 @@ class Exchange(ABC):
     api: ClassVar[str]
     splicer: ClassVar[type[Splicer]]
     history_key: ClassVar[str] = "messages"
+    provider_holds_tools: ClassVar[bool] = False
+    """Whether a history that the provider holds includes its tools."""
+    sent: SentTools
+    """Inline, what the history so far has sent."""
 
     def __init__(self, routing: Routing, body: Json, host: str = "") -> None:
-        self.routing, self.guard, self.model = routing, Guard(routing), str(body.get("model"))
+        self.routing, self.guard, self.host, self.model = routing, Guard(routing), host, str(body.get("model"))
         self._single = body.get("n") not in (None, 1) or bool(body.get("background"))
         self.betas: Sequence[str] = ()
         """What the `anthropic-beta` header of the latest request must hold."""
-        self.toolbox = Toolbox(routing, body, self.guard, self.is_native, self.define)
+        self.body = without(body, "tools")
+        self._continues = self.previous()
+        self.thread = routing.threads.get(self._continues) if self._continues else None
+        held = self.thread.tools.given if self.thread and self.thread.tools else []
+        self._given = body.get("tools") or list(held)
+        self.toolbox = Toolbox(routing, body | {"tools": self._given}, self.guard, self.is_native, self.define)
         items = self.history(body)
-        self.body = {**without(body, "tools"), self.history_key: self.permitted_history(items, self.guard)}
-        self.thread = routing.threads.get(previous) if (previous := self.previous()) else None
-        self.conversation = [*self._preamble(items), *self.body[self.history_key]]
+        self._items = self.permitted_history(items, self.guard)
+        self.body = self.body | {self.history_key: self._items}
+        self.inline = self.guard.inline = self.goes_inline()
+        self.conversation = [*self._preamble(items), *self._items]
         try:
-            self.binding = self.bind(self.conversation, body.get("tool_choice"))
+            self.binding = self._bind(self.conversation)
         except ConversationError:
             parse_conversation(items)  # which names the message by its place in the request
             raise
-        if previous and not self.thread and self.binding.selection.small_talk:
+        if self._continues and not self.thread and self.binding.selection.small_talk:
             # "Yes" may confirm what only the provider remembers. An empty conversation gets the search tool.
-            self.binding = self.bind([], body.get("tool_choice"))
+            self.binding = self._bind([])
         self.binding.avoid_name_collision(self.guard.offered)
         self.guard.binding, self.guard.aliases = self.binding, self.binding.aliases
         self.guard.offered.update(self.binding.selection.names)
         self.recovery = Recovery(routing, self.binding)
         self.replies = self.splicer(self.guard, streaming=bool(body.get("stream")), single=self._single)
-        self._counted = routing.tally and routing.tally.begin(self.binding, self.conversation)
-        self._items, self._continues = self.body[self.history_key], previous
+        self._counted = routing.tally and routing.tally.begin(self.binding, self.conversation, inline=self.inline)
         if self.thread:
             self._resume(self.thread)
+        if self.inline:
+            self.insert_changes()
 
     # Requests
 
@@ -71,14 +84,21 @@ class Exchange(ABC):
         """Less the forbidden tools that it declares."""
         return items
 
-    def bind(self, conversation: list[Any], tool_choice: Any) -> Binding:
+    def _bind(self, conversation: list[Any]) -> Binding:
+        choice = self.body.get("tool_choice")
         return self.routing.bind(
             conversation,
             self.toolbox.routed,
-            tool_choice=tool_choice,
+            tool_choice=None if "none" in (choice, field(choice, "type")) and self.needs_its_tools() else choice,
+            pins=self.toolbox.control_names,
             recover=not self._single,
             respell_tools=False,  # the caller wrote its own tools for this provider
+            inline=self.inline,
         )
+
+    def needs_its_tools(self) -> bool:
+        """Whether the tools stay under a `tool_choice` of none."""
+        return self.inline and bool(len(self._items) > 1 or self._continues)
 
     def request(self) -> Json:
         body, outward = self.compose(), self.binding.aliases.outward
@@ -87,7 +107,13 @@ class Exchange(ABC):
 
     def compose(self) -> Json:
         """The next request, with the tools' real names."""
-        return self.with_tools(self.body, self.toolbox.listed(self.binding))
+        history = [
+            self.render(item) if type(item) is InlineChange else item
+            for item in self.body[self.history_key]
+            if self.inline or type(item) is not InlineChange
+        ]
+        tools = self.toolbox.listed(self.binding, self.sent.opening if self.inline else None)
+        return self.with_tools(self.body | {self.history_key: history}, tools)
 
     def with_tools(self, body: Json, tools: list[Json]) -> Json:
         if all(tool.get("defer_loading") for tool in tools):
@@ -96,7 +122,13 @@ class Exchange(ABC):
 
     def repair(self, complaint: str) -> bool:
         """Whether the request that the provider just rejected has been mended, and should be sent again."""
-        return False
+        if not (self.inline and self.routing.tool_changes == "auto"):
+            return False
+        if refused := is_refusal(complaint):
+            self.routing.refusals.add(FEATURE, self.model)
+        # The words of a refusal may be unknown here, so a request with changes is always tried once as a list.
+        self.inline = not (refused or any(type(item) is InlineChange for item in self.body[self.history_key]))
+        return not self.inline
 
     def _preamble(self, items: list[Any]) -> list[Any]:
         """What comes before the request's own items."""
@@ -118,6 +150,40 @@ class Exchange(ABC):
             results = self.results([(call, unavailable(call.name)) for call in thread.unanswered])
             self.body[self.history_key] = [*results, *self.body[self.history_key]]
 
+    # Inline changes
+
+    def goes_inline(self) -> bool:
+        return self.routing.goes_inline(self.api, self.host, self.model)
+
+    def insert_changes(self) -> None:
+        items, known = self.body[self.history_key], self.thread and self.thread.tools
+        if not self._continues:
+            offset = len(self.conversation) - len(items)
+            self.body[self.history_key], self.sent = with_changes(items, self.binding.changes, offset, self.place)
+        elif known and all(self.binding.permitted_tool(name) is not None for name in known.opening):
+            self.sent = known
+            self._append_change()
+        else:
+            self.sent = SentTools.opening_with(self._routed_names())
+            whole = [InlineChange(self._routed_names(), [], frozenset(), replaces=True)] if self.sent.opening else []
+            self.body[self.history_key] = [*items, *whole]
+
+    def _append_change(self) -> None:
+        changes, self.sent = change_to(self._routed_names(), self.sent)
+        self.body[self.history_key] = [*self.body[self.history_key], *changes]
+
+    def _routed_names(self) -> list[str]:
+        selection = self.binding.selection
+        return selection.names[: len(selection.hits)]
+
+    @staticmethod
+    def place(items: list[Any], position: int) -> int | None:
+        """Where the API takes a change that is due before this item, if anywhere."""
+        raise NotImplementedError
+
+    def render(self, change: InlineChange) -> Json:
+        raise NotImplementedError
+
     # Replies
 
     @property
@@ -131,6 +197,8 @@ class Exchange(ABC):
         if not replies.final and (answers := self.recovery.results(replies.hidden)):
             self.guard.offered.update(self.binding.selection.names)
             self.follow(answers)
+            if self.inline:
+                self._append_change()
             replies.next_round()
             return True
         self.conclude()
@@ -147,7 +215,9 @@ class Exchange(ABC):
                 else []
             )
             if key:
-                routing.threads.put(key, [*self.conversation, *seen], str(latest), replies.hidden)
+                sent = self.sent if self.inline else SentTools.opening_with(self._routed_names())
+                sent = sent._replace(given=self._given if self.provider_holds_tools else ())
+                routing.threads.put(key, [*self.conversation, *seen], str(latest), replies.hidden, sent)
             if self._counted:
                 self._counted.end(call.name for call in replies.shown)
             if routing.recorder:

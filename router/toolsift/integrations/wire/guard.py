@@ -19,6 +19,8 @@ class Guard:
         self.restricted = routing.permissions.restricted
         self.aliases = Aliases({})
         self.binding: Binding | None = None
+        self.inline = False
+        """Whether the request holds changes of tools that the caller did not write."""
         self.offered: set[str] = set()
         """The permitted tools that the request declares."""
         self.removed: set[str] = set()

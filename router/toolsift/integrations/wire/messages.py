@@ -1,21 +1,27 @@
 """Requests of Anthropic's Messages."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from toolsift.integrations.binding import Binding
+from toolsift.integrations.inline import ANTHROPIC_BETAS, ANTHROPIC_HOST, anthropic_blocks
 from toolsift.integrations.thinking import DROP_STALE, DROP_STALE_BETA, STALE_THINKING, thinks, without_thoughts
 from toolsift.integrations.values import Call, Json, field, parts, without
+from toolsift.integrations.wire.changes import InlineChange
 from toolsift.integrations.wire.exchange import Exchange
 from toolsift.integrations.wire.guard import Guard, name_of
 from toolsift.integrations.wire.messages_splicer import MessagesSplicer
 from toolsift.integrations.wire.references import definitions, references, without_references
 
 _NEEDS_TOOLS = ("thinking", "redacted_thinking", "server_tool_use")
+_NOT_BESIDE_CHANGES = ("tool_addition", "tool_removal", "compaction")
+_DROP_REFUSED = re.compile("block_binding|thinking-binding|invalid beta")
+_RESENT = "tools on a thread that has begun"
 
 
 class MessagesExchange(Exchange):
     api, splicer = "messages", MessagesSplicer
+    provider_holds_tools = True
     _stale_thinking: Literal["dropped by the provider", "left out"] | None = None
 
     @staticmethod
@@ -32,32 +38,58 @@ class MessagesExchange(Exchange):
         guard.permitted(definitions(items))
         return without_references(items, guard.removed)
 
-    def bind(self, conversation: list[Any], tool_choice: Any) -> Binding:
+    def needs_its_tools(self) -> bool:
         messages = self.body["messages"]
         needed = (field(block, "type") in _NEEDS_TOOLS for message in messages for block in parts(message))
-        if field(tool_choice, "type") == "none" and (any(needed) or any(references(messages))):
-            tool_choice = None
-        return super().bind(conversation, tool_choice)
+        return super().needs_its_tools() or any(needed) or any(references(messages))
+
+    def goes_inline(self) -> bool:
+        """Not where compaction may swallow the changes, or the caller's own would cross them."""
+        if self.body.get("thread") and (self.host == ANTHROPIC_HOST or self.routing.refusals.has(_RESENT, self.model)):
+            return True  # a thread's tools can change in no other way
+        if not super().goes_inline() or self.body.get("compaction"):
+            return False
+        messages = self.body["messages"]
+        kinds = [field(block, "type") for message in messages for block in parts(message)]
+        crossed = any(kind in _NOT_BESIDE_CHANGES for kind in kinds) or set(references(messages)) - self.guard.offered
+        return not crossed and "compact" not in repr(self.body.get("context_management"))
+
+    @staticmethod
+    def place(items: list[Any], position: int) -> int | None:
+        """A system message follows the user's turn, and comes before the assistant's or last."""
+        for at in range(max(position, 1), len(items) + 1):
+            ends_turn = at == len(items) or field(items[at], "role") == "assistant"
+            if ends_turn and field(items[at - 1], "role") != "assistant":
+                return at
+        return None
+
+    def render(self, change: InlineChange) -> Json:
+        added = [self.toolbox.defined(name, self.binding) for name in change.added]
+        return {"role": "system", "content": anthropic_blocks(added, change.removed, change.defined)}
 
     def compose(self) -> Json:
-        body, self.betas = super().compose(), ()
+        body, self.betas = super().compose(), ANTHROPIC_BETAS if self.inline else ()
         if self._stale_thinking == "left out":
             return body | {"messages": without_thoughts(body["messages"])}
         if self._drops_stale_thinking():
-            self.betas = (DROP_STALE_BETA,)
+            self.betas = (*self.betas, DROP_STALE_BETA)
             return body | {"thinking": {"type": "adaptive", **(body.get("thinking") or {}), **DROP_STALE}}
         return body
 
     def _drops_stale_thinking(self) -> bool:
         """A changed list makes earlier thinking stale, and Claude can be asked to drop that, not refuse it."""
-        thinking = self.body.get("thinking")
+        thinking, exposed = self.body.get("thinking"), self.body["messages"]
         if field(thinking, "block_binding") or self.routing.refusals.has(DROP_STALE_BETA, self.model):
             return False
-        at_risk = field(thinking, "type") in ("adaptive", "enabled") and any(map(thinks, self.body["messages"]))
+        if self.inline:  # only what came before the first tools, such as the reply to a greeting
+            exposed = self.conversation[: self.binding.changes[0].position] if self.binding.changes else []
+        at_risk = field(thinking, "type") in ("adaptive", "enabled") and any(map(thinks, exposed))
         return at_risk or self._stale_thinking == "dropped by the provider"
 
     def with_tools(self, body: Json, tools: list[Json]) -> Json:
         """A `tool_reference` in the history needs its tool. One to a tool that is not permitted is taken out."""
+        if self.inline and self.previous():
+            return body
         referenced = dict.fromkeys(references(body["messages"]))
         declared = set(map(name_of, [*tools, *definitions(body["messages"])]))
         missing = {name: self.binding.permitted_tool(name) for name in referenced if name not in declared}
@@ -73,10 +105,17 @@ class MessagesExchange(Exchange):
             tried = self._stale_thinking or DROP_STALE_BETA in self.betas
             self._stale_thinking = "left out" if tried else "dropped by the provider"
             return True
-        if DROP_STALE_BETA in self.betas and ("block_binding" in complaint or "beta" in complaint):
+        if DROP_STALE_BETA in self.betas and _DROP_REFUSED.search(complaint):
             self.routing.refusals.add(DROP_STALE_BETA, self.model)
             return True
-        return False
+        if not self.previous():
+            return super().repair(complaint)
+        if self.inline or not ("tools" in complaint and "thread" in complaint):
+            return False
+        self.routing.refusals.add(_RESENT, self.model)
+        self.inline = True
+        self.insert_changes()
+        return True
 
     def previous(self) -> str | None:
         return str(field(self.body.get("thread"), "previous_message_id") or "")

@@ -62,6 +62,8 @@ class ResponsesSplicer(Splicer):
         kind = str(item.get("type"))
         if kind in CALLS:
             return self.guard.hides(str(item.get("name") or ""), item.get("namespace"))
+        if kind == "configuration_update":
+            return self.guard.inline and bool(item.get("tools"))
         return _is_call(item) and self.guard.hides_builtin(kind.removesuffix("_call"))
 
     def _echo(self, response: Json, output: list[Json]) -> Json:

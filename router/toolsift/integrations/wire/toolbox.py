@@ -1,6 +1,6 @@
 """A request's tools: which are routed, which pass through, and the list that is sent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from toolsift.errors import CatalogError
@@ -42,12 +42,19 @@ class Toolbox:
             None,
         )
 
-    def listed(self, binding: Binding) -> list[Json]:
+    def listed(self, binding: Binding, routed: Sequence[str] | None = None) -> list[Json]:
+        """With the `routed` tools, if given, in place of those that are bound now."""
         selection = binding.selection
-        tools = [self.native(tool, name, binding) for tool, name in zip(selection.tools, selection.names, strict=True)]
+        named = list(zip(selection.tools, selection.names, strict=True))
+        if routed is not None:
+            named = [*((binding.permitted_tool(name), name) for name in routed), *named[len(selection.hits) :]]
+        tools = [self.native(tool, name, binding) for tool, name in named]
         if search := binding.search_tool:
             tools.append(self._define(search, False))
         return [*tools, *(tool for tool in self._deferred if name_of(tool) not in selection.names)]
+
+    def defined(self, name: str, binding: Binding) -> Json:
+        return self.native(binding.permitted_tool(name), name, binding)
 
     def native(self, tool: Any, name: str, binding: Binding) -> Json:
         """The caller's own dict, if the provider takes it as it is."""

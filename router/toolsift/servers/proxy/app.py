@@ -46,7 +46,7 @@ class _Proxy:
         tally = Tally()
         self._routing, self._upstream, self._max_body_bytes = replace(routing, tally=tally), upstream, max_body_bytes
         self._only_listens = routing.shadow and not routing.permissions.restricted
-        self.metrics = Metrics(tally)
+        self.metrics = Metrics(tally, routing.router)
 
     async def running(self, _: web.Application) -> AsyncIterator[None]:
         self._tool_lists, self._learner = ToolLists(), Learner()

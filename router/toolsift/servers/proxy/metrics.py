@@ -10,10 +10,11 @@ from prometheus_client.registry import Collector
 
 from toolsift.integrations.tally import Tally
 from toolsift.integrations.wire.endpoints import Endpoint
+from toolsift.router import ToolRouter
 
 
 class Metrics:
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, tally: Tally, router: ToolRouter) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._requests = Counter("toolsift_requests", "Requests answered.", ["api", "status"], registry=registry)
@@ -24,7 +25,7 @@ class Metrics:
             buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1, 10),
             registry=registry,
         )
-        registry.register(_TallyCollector(tally))
+        registry.register(_RoutingCollector(tally, router))
         self.broken_streams = Counter("toolsift_broken_streams", "Replies that either side cut.", registry=registry)
         self.dropped_lessons = Counter("toolsift_dropped_lessons", "Calls not learned from.", registry=registry)
 
@@ -35,11 +36,15 @@ class Metrics:
         return web.Response(body=generate_latest(self._registry), headers={"content-type": CONTENT_TYPE_LATEST})
 
 
-class _TallyCollector(Collector):
-    def __init__(self, tally: Tally) -> None:
-        self._tally = tally
+class _RoutingCollector(Collector):
+    def __init__(self, tally: Tally, router: ToolRouter) -> None:
+        self._tally, self._router = tally, router
 
     def collect(self) -> Iterator[Metric]:
+        faults = CounterMetricFamily("toolsift_faults", "Failures that routing worked around.", labels=["part"])
+        for part, count in ({"encoder": 0, "index": 0} | self._router.faults).items():
+            faults.add_metric([part], count)
+        yield faults
         counts = self._tally.counts
         for name, meaning, value in (
             ("tools_bound", "Tools bound.", counts.tools_bound),
