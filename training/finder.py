@@ -1,6 +1,8 @@
 """Trains the model that finds the request in a message."""
 
 import random
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,10 +22,10 @@ from toolsift.messages.request import (
 )
 from toolsift.text.segments import Segment
 
-WIDTH, HIDDEN = 24, 48
-MESSAGES, EPOCHS, BATCH = 40_000, 2, 96
+WIDTH, HIDDEN = 32, 64
+MESSAGES, EPOCHS, BATCH = 70_000, 2, 96
 WORD_DROPOUT = 0.3  # so that shape and neighbours are learned too, for context in words never seen
-REQUEST_LOST = 0.01  # the share of held-out requests' characters that may be taken for context
+REQUEST_LOST = 0.005  # the share of held-out requests' characters that may be taken for context
 
 
 class Row(NamedTuple):
@@ -34,14 +36,13 @@ class Row(NamedTuple):
     labels: np.ndarray
 
 
-def labelled_messages(pieces: Pieces, count: int, rng: random.Random) -> list[tuple[list[Segment], list[bool]]]:
-    writer, messages = MessageWriter(pieces, rng), []
-    while len(messages) < count:
+def labelled_messages(pieces: Pieces, rng: random.Random) -> Iterator[tuple[list[Segment], list[bool]]]:
+    writer = MessageWriter(pieces, rng)
+    while True:
         text, request = writer.message()
         segments = readable_segments(text)
-        if 2 <= len(segments) <= 60:
-            messages.append((segments, [is_part_of(segment.text, request) for segment in segments]))
-    return messages
+        if 2 <= len(segments) <= 80:
+            yield segments, [is_part_of(segment.text, request) for segment in segments]
 
 
 def is_part_of(text: str, request: str) -> bool:
@@ -116,7 +117,7 @@ def fit_finder(rows: list[Row], rng: random.Random) -> dict[str, np.ndarray]:
 
 def choose_threshold(weights: dict[str, np.ndarray], pieces: Pieces, rng: random.Random) -> float:
     logits, sizes = [], []
-    for segments, labels in labelled_messages(pieces, 2000, rng):
+    for segments, labels in islice(labelled_messages(pieces, rng), 2000):
         logits += request_logits(segments, weights)[labels].tolist()
         sizes += [len(segment.text) for segment, label in zip(segments, labels, strict=True) if label]
     return min(-0.5, float(np.quantile(logits, REQUEST_LOST, weights=sizes, method="inverted_cdf")))
@@ -129,6 +130,6 @@ def train_finder(data: Path, sources: dict[str, list[Example]], target: Path, *,
     shuffled = {key: rng.sample(texts, len(texts)) for key, texts in sorted(load_pieces(data, sources).items())}
     held_out = {key: texts[: len(texts) // 8] or texts for key, texts in shuffled.items()}
     seen = {key: texts[len(texts) // 8 :] for key, texts in shuffled.items()}
-    weights = fit_finder([as_row(*message) for message in labelled_messages(seen, MESSAGES, rng)], rng)
+    weights = fit_finder([as_row(*message) for message in islice(labelled_messages(seen, rng), MESSAGES)], rng)
     threshold = choose_threshold(weights, held_out, rng)
     np.savez_compressed(target, **weights | {"table": weights["table"].astype(np.float16)}, threshold=threshold)

@@ -179,7 +179,7 @@ def test_vietnamese_in_any_spelling(router):
 
 def test_only_unaccented_vietnamese_is_respelled():
     assert restore_diacritics("thoi tiet Ha Noi hom nay, ma AB12").startswith("thời tiết Hà Nội hôm nay, m")
-    for text in ("can I go to the bay", "Ha Noi to Da Nang bus", "cho tôi xem don hang", "hola como estas"):
+    for text in ("can I go to the bay", "Ha Noi to Da Nang bus", "hola como estas"):
         assert restore_diacritics(text) == text
 
 

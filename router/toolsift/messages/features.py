@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from toolsift.encoders.protocol import Encoder
 from toolsift.messages.smalltalk import Intent, read_intent
 from toolsift.text.clauses import condense, split_clauses
-from toolsift.text.diacritics import restore_diacritics
+from toolsift.text.diacritics import expand_abbreviations, restore_diacritics
 from toolsift.text.words import Terms, terms, tidy
 from toolsift_indexes import Vectors
 
@@ -30,7 +30,7 @@ class MessageFeatures:
 
 def read(text: str, encoder: Encoder) -> MessageFeatures:
     text = tidy(condense(text))
-    clauses = split_clauses(restore_diacritics(text), drop_stopwords=encoder.tuned)
+    clauses = split_clauses(expand_abbreviations(restore_diacritics(text)), drop_stopwords=encoder.tuned)
     vectors = encoder.embed_query(clauses)
     return MessageFeatures(
         vectors=vectors,

@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from toolsift.text.clauses import condense
-from toolsift.text.segments import Segment, split_segments
+from toolsift.text.segments import JSON_STRING, Segment, split_segments
 from toolsift.text.words import strip_diacritics, tidy
 from toolsift_indexes import Vectors
 
@@ -22,7 +22,9 @@ BUCKETS = 16384
 
 _SHORT = 200  # characters: one line of prose this long is all request
 _MARKUP = re.compile(r"[\n\r<{\[|=]|:\s|^\(|\)$")
-_EDGE = 6000  # characters: of a longer message the model reads both ends, and the point of the middle
+_LONGEST = 16_000  # characters: of a longer message the model reads both edges, and the point of the middle
+_EDGE = 6000
+_SLIGHT = 0.15  # context this small beside the request does no harm, and is more likely a mistake
 _MOST_TOKENS = 48  # of a segment
 _TOKEN = re.compile(r"[^\W\d_]{1,20}|\d+|\S")
 _ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
@@ -43,20 +45,27 @@ def split_request(text: str) -> Parts:
         return Parts(text, "")
     weights = _weights()
     kept = choose(request_logits(segments, weights), float(weights["threshold"])).tolist()
-    if all(kept):
-        return Parts(text, "")
     request = [segment for segment, keep in zip(segments, kept, strict=True) if keep]
     context = [segment for segment, keep in zip(segments, kept, strict=True) if not keep]
-    return Parts(_joined(request), _joined(context))
+    parts = Parts(_joined(request), _joined(context))
+    return parts if len(parts.context) > _SLIGHT * len(parts.request) else Parts(text, "")
 
 
 def readable_segments(text: str) -> list[Segment]:
-    if len(text) > 3 * _EDGE:
-        text = "\n".join([text[:_EDGE], condense(text[_EDGE:-_EDGE]), text[-_EDGE:]])
     return [
         segment._replace(text=_unescaped(segment.text)) if segment.kind == "value" else segment
-        for segment in split_segments(text)
+        for segment in split_segments(_shortened(text))
     ]
+
+
+def _shortened(text: str) -> str:
+    if len(text) > _LONGEST and text.lstrip().startswith(("{", "[")):  # a cut inside a string would unpair the quotes
+        text = JSON_STRING.sub(lambda string: '"' + condense(string["value"]).replace("\n", " ") + '"', text)
+    if len(text) <= _LONGEST:
+        return text
+    start = text.rfind("\n", 0, _EDGE) + 1 or _EDGE
+    end = text.find("\n", -_EDGE) + 1 or -_EDGE
+    return f"{text[:start]}{condense(text[start:end])}\n{text[end:]}"
 
 
 def _unescaped(value: str) -> str:
@@ -86,6 +95,7 @@ def _tokens(text: str) -> list[str]:
 def word_features(segment: Segment) -> list[int]:
     tokens = _tokens(segment.text)
     found = [*tokens, f"first {tokens[0]}", f"opening {tokens[:2]}", f"closing {tokens[-2:]}"]
+    found += [f"ending {token[-2:]}" for token in tokens[:4]]  # tells a statement from a command
     for place, text in (("label", segment.label), ("inside", segment.enclosing)):
         if text:
             found += [f"{place} {token}" for token in _tokens(text)[:6]]

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from toolsift.messages.conversation import Message
+from toolsift.messages.pending import awaits_answer as awaits_answer
+from toolsift.messages.pending import is_pending
+from toolsift.messages.request import Parts
 from toolsift.text.words import strip_diacritics
 from toolsift_indexes import Vectors
 
@@ -19,16 +22,8 @@ BUCKETS = 16384
 
 _LONGEST = 200  # characters: a longer message is a task
 _PLAINLY_A_TASK = 0.995  # by its vector alone, which spares reading its words
+_ATTACHED = "look at the attached "  # how a parsed message shows an attachment
 _TOKEN = re.compile(r"\w{1,30}|[^\w\s.,!']")
-_QUESTION = re.compile(
-    r"[?？]|\b(?:confirm|verify|let me know|shall i|would you like|xác nhận|(?:không|chứ|chưa)(?: ạ)?\W*$)",
-    re.IGNORECASE,
-)
-_OFFER_OF_MORE = re.compile(
-    r"\b(?:(?:any|some)thing (?:else|more)|(?:further|more|other) (?:help|assist)|(?:help|assist)\w* (?:you )?further"
-    r"|what else|gì nữa|gì thêm|thêm gì)",
-    re.IGNORECASE,
-)
 
 
 class Intent(NamedTuple):
@@ -69,26 +64,46 @@ def read_intent(text: str, vector: Vectors | None) -> Intent:
         return Intent(task=1.0)
     if not text.strip():
         return Intent(idle=1.0)
-    head = _head()
+    return run_head(text, vector, _head())
+
+
+def run_head(text: str, vector: Vectors | None, head: Mapping[str, Vectors]) -> Intent:
     meaning = head["no_vector"] if vector is None else head["vector"] @ vector + head["vector_bias"]
-    if vector is not None and (intent := _classify(meaning)).task > _PLAINLY_A_TASK:
+    if vector is not None and (intent := _classify(meaning, head)).task > _PLAINLY_A_TASK:
         return intent
-    found = features(text)
-    intent = _classify(meaning + head["words"][found].sum(axis=0) / len(found) ** 0.5)
+    words = head["words"][features(text)]
+    # The maximum lets one word of a task count, however many pleasantries surround it.
+    hidden = meaning + words.sum(axis=0) / len(words) ** 0.5 + words.max(axis=0)
+    intent = _classify(hidden, head, float(head["caution"]) if vector is None else 0.0)
     return intent._replace(task=intent.task + intent.assent, assent=0.0) if "?" in text else intent
 
 
-def _classify(hidden: Vectors) -> Intent:
-    head = _head()
+def _classify(hidden: Vectors, head: Mapping[str, Vectors], caution: float = 0.0) -> Intent:
+    """`caution` raises the log-odds of a task or a detail: from words alone, the head is more often sure and wrong."""
     logits = head["output"] @ np.maximum(hidden, 0) + head["output_bias"]
+    logits[[0, -1]] += caution
     odds = np.exp(logits - logits.max())
     return Intent(*(odds / odds.sum()).tolist())
 
 
-def awaits_answer(replies: Sequence[Message]) -> bool:
-    """Whether the assistant's messages end in a question about the task. "Anything else?" is not one."""
-    ending = replies[-1].text[-400:] if replies else ""
-    return bool(_QUESTION.search(ending)) and not _OFFER_OF_MORE.search(ending)
+def is_small_talk(messages: Sequence[Message], parts: Parts, intent: Intent, peak: float) -> bool:
+    """Whether the last user message needs no tool. A wasted list costs tokens and a lost task costs the user.
+
+    `parts` are that message's. `intent` and `peak` are its request's: `peak` is how far the closest tool's cosine,
+    with examples and lessons, stands above the mean.
+    """
+    end = max(at for at, message in enumerate(messages) if message.role == "user")
+    earlier = messages[:end]
+    if not parts.request.strip():
+        return not earlier and not parts.context
+    head = _head()
+    if peak > head["useful_peak"] or _ATTACHED in messages[end].text or is_pending(earlier):
+        return False
+    # "OK" may set off whatever came before it, be that a system prompt or a pasted ticket. So may an opening "thanks".
+    nothing_before = not earlier and not parts.context
+    answered = any(message.role == "assistant" for message in earlier)
+    probability = intent.idle + intent.thanks * (nothing_before or answered) + intent.assent * nothing_before
+    return bool(probability > head["sure"])
 
 
 def small_talk_chance(intent: Intent, replies: Sequence[Message]) -> float:

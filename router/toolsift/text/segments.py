@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _TAG = r"</?[^\W\d][\w:.-]{0,40}(?: [^<>\n]{0,200})?>"
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_IN_JSON = re.compile(rf'(?P<label>{_STRING}\s*:)|(?P<value>{_STRING})|(?P<text>[^"\s][^"]*|")')
+_ESCAPED = r'(?:[^"\\\n]|\\.)*+'
+JSON_STRING = re.compile(rf'"(?P<value>{_ESCAPED})"?')
+_IN_JSON = re.compile(rf'(?P<label>"{_ESCAPED}"\s*:)|{JSON_STRING.pattern}|[^"\s][^"]*')
 _HOLDS_JSON = re.compile(r'(?:^|[{,])\s*"[^"\n]{1,60}"\s*:')
 _TAGS = re.compile(f"({_TAG})")
 _LABEL = re.compile(r"\s*(\[[^\[\]]{1,80}\]:?|\([^()]{1,80}\)|<@\w+>|[^:.?!\"]{1,48}:\**(?=\s)|\w{1,24}=)\s*(?=\S)")
@@ -54,8 +55,8 @@ def _pieces(line: str) -> Iterator[tuple[str, str]]:
             yield from [("tag", part)] if at % 2 else _prose(part)
         return
     for match in _IN_JSON.finditer(line):
-        if match["value"]:
-            yield from (("value", sentence) for sentence in _SENTENCE.findall(match[0][1:-1]))
+        if match["value"] is not None:
+            yield from (("value", sentence) for sentence in _SENTENCE.findall(match["value"]))
         elif match["label"]:
             yield "label", match[0]
         elif match[0].strip(", "):
