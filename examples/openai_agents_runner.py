@@ -20,9 +20,9 @@ def track_order(order_id: str) -> str:
     return f"{order_id}: đang giao"
 
 
-model = ToolRouter(max_tools=2).wrap(OpenAIProvider().get_model("gpt-6.1-terra"))
+model = OpenAIProvider().get_model("gpt-6.1-terra")
 tools = [function_tool(tool) for tool in (get_weather, convert_currency, track_order)]
-agent = Agent("assistant", model=model, tools=tools)
+agent = ToolRouter(max_tools=2).wrap(Agent("assistant", model=model, tools=tools))
 
 result = Runner.run_sync(agent, "What's the weather in Hanoi?", run_config=RunConfig(tracing_disabled=True))
 print(result.final_output)

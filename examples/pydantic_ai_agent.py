@@ -1,7 +1,6 @@
 """Route the tools of a pydantic-ai agent. Needs the pydantic-ai and openai extras, and OPENAI_API_KEY."""
 
 from pydantic_ai import Agent
-from pydantic_ai.models.openai import OpenAIResponsesModel
 
 from toolsift import ToolRouter
 
@@ -21,7 +20,7 @@ def track_order(order_id: str) -> str:
     return f"{order_id}: đang giao"
 
 
-model = ToolRouter(max_tools=2).wrap(OpenAIResponsesModel("gpt-6.1-terra"))
-agent = Agent(model, tools=[get_weather, convert_currency, track_order])
+tools = [get_weather, convert_currency, track_order]
+agent = ToolRouter(max_tools=2).wrap(Agent("openai:gpt-6.1-terra", tools=tools))
 
 print(agent.run_sync("What's the weather in Hanoi?").output)

@@ -29,13 +29,13 @@ from toolsift_indexes import Vectors
 Tools = Iterable[Any] | str | Path
 Wrapped = TypeVar("Wrapped")
 
-# By a base class or its package. Only names are compared, so that no other framework is imported.
+# By the package of a base class. Only names are compared, so that no other framework is imported.
 _INTEGRATIONS = {
     "langchain_core": "langchain.model",
     "openai": "sdk",
     "anthropic": "sdk",
-    "pydantic_ai.models.Model": "pydantic_ai",
-    "agents.models.interface.Model": "openai_agents",
+    "pydantic_ai": "pydantic_ai",
+    "agents": "openai_agents",
 }
 
 
@@ -196,14 +196,13 @@ class ToolRouter:
 
 
 def _integration_for(target: object) -> str:
-    classes = {f"{base.__module__}.{base.__name__}" for base in type(target).__mro__}
-    packages = {name.partition(".")[0] for name in classes}
-    for known, integration in _INTEGRATIONS.items():
-        if known in classes or known in packages:
+    packages = {base.__module__.partition(".")[0] for base in type(target).__mro__}
+    for package, integration in _INTEGRATIONS.items():
+        if package in packages:
             return integration
     raise ToolsiftError(
         f"Cannot wrap a {type(target).__name__}: give an OpenAI or Anthropic client, "
-        "or a model of LangChain, pydantic-ai or the OpenAI Agents SDK."
+        "a LangChain chat model, or an agent of pydantic-ai or the OpenAI Agents SDK."
     )
 
 

@@ -7,6 +7,7 @@ from functools import reduce
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain.chat_models import init_chat_model
 from langchain_anthropic import ChatAnthropic
 from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler, get_usage_metadata_callback
@@ -14,6 +15,7 @@ from langchain_core.language_models.fake_chat_models import FakeMessagesListChat
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import ConfigurableField
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
@@ -379,3 +381,117 @@ def test_whatever_a_model_calls_the_cap_permissions_and_bound_hold(router, scrip
     assert not {"search_tools", *denied} & set(names(reply))
     assert 1 <= len(model.sent) <= MAX_ROUNDS
     assert all(len(sent) <= 15 and not denied & set(sent) for sent in model.sent)
+
+
+@whole_and_streamed
+def test_text_written_before_a_search_reaches_the_caller(router, model, provider, ask):
+    llm, messages = router.wrap(model), [HumanMessage(WEATHER)]
+    provider.script(Reply("One moment. ", SEARCH.calls), Reply("Merging it.", MERGE.calls))
+    reply = ask(llm, messages)
+    assert (reply.text, names(reply)) == ("One moment. Merging it.", ["merge_pull_request"])
+    assert llm.invoke(answered(messages, reply)).text
+
+
+@whole_and_streamed
+def test_a_call_to_an_unknown_tool_is_held_to_the_permissions(router, model, provider, ask):
+    provider.script(call("drop_database"), "I cannot.")
+    reply = ask(router.wrap(model, allow=["get_weather"]), WEATHER)
+    assert "drop_database" not in repr(reply)
+
+
+@pytest.mark.parametrize("way", ["ainvoke", "astream"])
+def test_async_permissions_are_awaited(router, provider, way):
+    async def allow(name):
+        return name in ("get_weather", "served_elsewhere")
+
+    llm = router.wrap(ChatOpenAI(model="model", cache=InMemoryCache()), allow=allow)
+    provider.script(Reply(calls=[*MERGE.calls, ("served_elsewhere", {}), ("drop_database", {})]))
+    assert names(WAYS[way](llm, WEATHER)) == ["served_elsewhere"]
+    with pytest.raises(ToolsiftError, match="async"):
+        llm.invoke(WEATHER)
+    assert [request.names for request in provider.requests] == [["get_weather"]]
+
+
+def test_no_choice_among_several_holds_a_forbidden_call(router, provider):
+    provider.script(Reply(calls=[*MERGE.calls, ("get_weather", {})]))
+    [choices] = (
+        router.wrap(ChatOpenAI(model="model", n=2), allow=["get_*"]).generate([[HumanMessage(WEATHER)]]).generations
+    )
+    assert [names(choice.message) for choice in choices] == [["get_weather"]] * 2
+
+
+def test_functions_are_refused_under_permissions(router, provider):
+    with pytest.raises(ToolsiftError, match="functions"):
+        router.wrap(ChatOpenAI(model="model"), allow=["get_weather"]).invoke(WEATHER, functions=[{"name": "send_sms"}])
+    assert not provider.requests
+
+
+@pytest.mark.parametrize("allow", [["crm.find"], lambda name: name != "crm.erase"], ids=["list", "test"])
+def test_permissions_cover_the_members_of_a_namespace(provider, allow):
+    members = [{"type": "function", "name": name, "parameters": {"type": "object"}} for name in ("find", "erase")]
+    llm = ToolRouter().wrap(ChatOpenAI(model="model", use_responses_api=True), allow=allow)
+    provider.script(Reply(calls=[("erase", {}), ("find", {})]))
+    reply = llm.bind_tools([{"type": "namespace", "name": "crm", "description": "CRM", "tools": members}]).invoke(
+        WEATHER
+    )
+    assert names(reply) == ["find"]
+    assert "erase" not in json.dumps(provider.requests[0].tools)
+
+
+@whole_and_streamed
+@pytest.mark.parametrize("made", ["init_chat_model", "before wrapping", "after wrapping"])
+def test_a_configurable_model_is_routed_as_configured(router, provider, ask, made):
+    field = {"model_name": ConfigurableField("model")}
+    llm = {
+        "init_chat_model": lambda: router.wrap(init_chat_model(model_provider="openai", configurable_fields=["model"])),
+        "before wrapping": lambda: router.wrap(ChatOpenAI(model="model").configurable_fields(**field)),
+        "after wrapping": lambda: router.wrap(ChatOpenAI(model="model")).configurable_fields(**field),
+    }[made]()
+    llm = llm.bind(allow=["add", "get_weather"]).bind_tools([add]).with_config(configurable={"model": "gpt-other"})
+    assert names(ask(llm, WEATHER)) == ["get_weather"]
+    assert (provider.requests[0].body["model"], provider.requests[0].names) == ("gpt-other", ["get_weather", "add"])
+
+
+PATCH = {
+    "id": "apc_1",
+    "type": "apply_patch_call",
+    "call_id": "call_patch",
+    "operation": {"type": "delete_file", "path": "a.txt"},
+    "status": "completed",
+}
+PICTURE = {"id": "ig_1", "type": "image_generation_call", "result": "cGljdHVyZQ==", "status": "completed"}
+WEB_SEARCH = [
+    {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "Hanoi"}},
+    {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []},
+]
+
+
+def kinds(reply):
+    return [block["type"] for block in reply.content if block.get("text") != ""]
+
+
+@whole_and_streamed
+@pytest.mark.parametrize(("api", "extras"), [("responses", [PICTURE]), ("messages", WEB_SEARCH)])
+def test_what_the_provider_did_beside_a_search_is_replayed_and_returned(router, provider, ask, api, extras):
+    model = claude(provider) if api == "messages" else ChatOpenAI(model="model", use_responses_api=True)
+    provider.script(Reply(calls=SEARCH.calls, extras=extras), "Done.")
+    assert kinds(ask(router.wrap(model), WEATHER)) == [*(item["type"] for item in extras), "text"]
+    assert extras[0]["id"] in json.dumps(provider.requests[1].body)
+
+
+@whole_and_streamed
+@pytest.mark.parametrize(("allow", "expected"), [(None, ["apply_patch_call"]), (["get_*", "send_*", "list_*"], [])])
+def test_a_built_in_call_beside_a_search_is_the_callers_if_permitted(router, provider, ask, allow, expected):
+    llm = router.wrap(ChatOpenAI(model="model", use_responses_api=True), allow=allow).bind_tools(
+        [{"type": "apply_patch"}]
+    )
+    provider.script(Reply(calls=SEARCH.calls, extras=[PATCH]))
+    assert kinds(ask(llm, WEATHER)) == expected
+    assert ["apply_patch" in request.names for request in provider.requests] == [bool(expected)]
+
+
+def test_a_handoff_is_never_routed_away(router, provider):
+    handoff = tool("transfer_to_billing", description="Ask billing.")(lambda: "billing")
+    payment = tool("transfer_to_account", description="Send money.")(add)
+    router.wrap(ChatOpenAI(model="model")).bind_tools([handoff, payment]).invoke("Xin chào!")
+    assert provider.requests[0].names == ["transfer_to_billing"]

@@ -1,221 +1,204 @@
-"""An OpenAI Agents SDK model that is sent only the tools that a turn needs. The agent can still run all of its own."""
+"""`router.wrap(agent)` for the OpenAI Agents SDK: the model is sent only the tools that a step needs.
 
-import asyncio
-from collections.abc import AsyncIterator, Sequence
+The agent enforces the permissions and owns the search tool. Its model chooses what is sent, since `is_enabled` sees
+neither this run's calls and results nor the tools of MCP servers.
+"""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
-from agents import CustomTool, FunctionTool, ItemHelpers, ModelResponse, ModelSettings, Tool, Usage
-from agents.items import TResponseStreamEvent
-from agents.models.interface import Model
-from agents.models.openai_responses import OpenAIResponsesModel
+import agents
+from agents import Agent, FunctionTool, ItemHelpers, Model, ModelResponse, RunContextWrapper, Tool, Usage
+from anyio.to_thread import run_sync
 from openai import omit
-from openai.types.responses import ResponseUsage
 
-from toolsift.integrations.recovery import Gate, Recovery, unavailable
+from toolsift.errors import ToolsiftError
+from toolsift.integrations.agent_loop import bind_permitted, permitted_names
+from toolsift.integrations.aliases import Aliases
+from toolsift.integrations.binding import Binding
+from toolsift.integrations.recovery import unavailable
 from toolsift.integrations.routing import Routing
-from toolsift.integrations.threads import Thread
-from toolsift.integrations.values import Call, add_usage
-from toolsift.integrations.wire.responses_splicer import CALLS, called
+from toolsift.integrations.shadow import ShadowCount
+from toolsift.integrations.values import Json, parse_object
 from toolsift.router import ToolRouter
+from toolsift.tools.patterns import Spelling
 
 _PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
+_RUN_LOCALLY = (
+    FunctionTool, agents.CustomTool, agents.ShellTool, agents.LocalShellTool, agents.ApplyPatchTool, agents.ComputerTool
+)  # fmt: skip
 
 
-def wrap(model: Model, router: ToolRouter, **options: Any) -> Model:
-    return RoutedModel(model, Routing(router, **options))
+def wrap(agent: Any, router: ToolRouter, **options: Any) -> Any:
+    if not isinstance(agent, Agent):
+        raise ToolsiftError(
+            "In the Agents SDK, wrap the agent and not its model: router.wrap(Agent(name, model=model, tools=tools))."
+        )
+    routing = Routing(router, **options)
+    if isinstance(agent, _RoutedAgent):
+        routing = routing.narrowed(agent.routing.permissions)
+    routed = copy(agent)
+    routed.__class__ = _subclass(agent, _RoutedAgent, routing=routing)
+    routed.model, routed.tool_use_behavior = agent.model, agent.tool_use_behavior
+    return routed
 
 
-class RoutedModel(Model):
-    """Routes the agent's function tools, those of its MCP servers too. The router gives the settings."""
+def _subclass(original: object, mixin: type, **attributes: Any) -> Any:
+    """The SDK chooses what to do by the class of an agent or a model, and `clone` keeps only an agent's fields."""
+    kind = type(original)
+    return type(kind.__name__, (kind,) if isinstance(original, mixin) else (mixin, kind), attributes)
 
-    def __init__(self, model: Model, routing: Routing) -> None:
-        self.wrapped, self.routing = model, routing
+
+class _RouterTool(FunctionTool):
+    """The search, or what answers for a forbidden tool: a call to a tool that the agent lacks would end the run."""
+
+
+class _RoutedAgent(Agent[Any]):
+    routing: ClassVar[Routing]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "model":
+            value = _routed_model(value, self.routing)
+        elif name == "tool_use_behavior" and value != "run_llm_again":
+            value = _ignoring_router_tools(value)
+        super().__setattr__(name, value)
+
+    async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
+        tools = await super().get_all_tools(run_context)
+        local = [tool for tool in tools if isinstance(tool, _RUN_LOCALLY)]
+        permitted = await permitted_names(self.routing, (Spelling(_name(tool), tool.name) for tool in local))
+        tools = [tool for tool in tools if not isinstance(tool, _RUN_LOCALLY) or _name(tool) in permitted]
+        refusals = [_refusal(tool.name) for tool in local if _is_routed(tool) and tool.name not in permitted]
+        if self.routing.shadow or not self.routing.recover:
+            return [*tools, *refusals]
+        return [*tools, *refusals, _search(await run_sync(_bind, self.routing, (), tools))]
+
+
+def _routed_model(model: Any, routing: Routing) -> Model:
+    if not isinstance(model, Model):  # only the run knows which provider a name is for
+        raise ToolsiftError(
+            f"A wrapped agent needs a model object, not {model!r}: give it model=OpenAIProvider().get_model(name)."
+        )
+    original = model.unrouted if isinstance(model, _RoutedModel) else model
+    routed: Model = object.__new__(_subclass(original, _RoutedModel, unrouted=original, routing=routing))
+    routed.__dict__ = original.__dict__
+    return routed
+
+
+class _RoutedModel(Model):
+    unrouted: ClassVar[Model]
+    routing: ClassVar[Routing]
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        call = await asyncio.to_thread(_ModelCall, self, dict(zip(_PARAMETERS, args, strict=False)) | kwargs)
-        usage = Usage()
-        while True:
-            response = await self.wrapped.get_response(**call.request())
-            usage.add(response.usage)
-            response.output = call.binding.aliases.inward(response.output)
-            if not await asyncio.to_thread(call.goes_on, response.output, response.response_id):
-                response.output, response.usage = call.shown(response.output), usage
-                return response
+        request = _ModelRequest(self, dict(zip(_PARAMETERS, args, strict=False)) | kwargs)
+        response = await self.unrouted.get_response(**await request.routed())
+        response.output = request.aliases.inward(response.output)
+        await request.record(response.output, response.response_id)
+        return response
 
-    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[TResponseStreamEvent]:
-        call = await asyncio.to_thread(_ModelCall, self, dict(zip(_PARAMETERS, args, strict=False)) | kwargs)
-        stream, more = _Stream(call), True
-        while more:
-            events: Any = self.wrapped.stream_response(**call.request())
-            async with aclosing(events):
-                async for event in events:
-                    for shown in stream.feed(call.binding.aliases.inward(event)):
-                        yield shown
-            more = await stream.goes_on()
-        for shown in stream.finish():
-            yield shown
-
-    def get_default_model_settings(self) -> ModelSettings | None:
-        return self.wrapped.get_default_model_settings()
-
-    def _get_request_settings(self, settings: ModelSettings, **options: Any) -> ModelSettings:
-        return self.wrapped._get_request_settings(settings, **options)
-
-    def get_retry_advice(self, request: Any) -> Any:
-        return self.wrapped.get_retry_advice(request)
-
-    async def _cleanup_on_run_end(self, owner: object) -> None:
-        await self.wrapped._cleanup_on_run_end(owner)
-
-    async def close(self) -> None:
-        await self.wrapped.close()
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        request = _ModelRequest(self, dict(zip(_PARAMETERS, args, strict=False)) | kwargs)
+        events: Any = self.unrouted.stream_response(**await request.routed())
+        async with aclosing(events):
+            async for sent in events:
+                event = request.aliases.inward(sent)
+                if event.type == "response.completed":
+                    await request.record(event.response.output, event.response.id)
+                yield event
 
 
-class _ModelCall:
-    def __init__(self, model: RoutedModel, arguments: dict[str, Any]) -> None:
-        self._model, self._arguments, routing = model, arguments, model.routing
+class _ModelRequest:
+    aliases = Aliases({})
+    _conclude: Callable[[Sequence[str]], None] | None = None
+
+    def __init__(self, model: _RoutedModel, arguments: Json) -> None:
+        self._model, self._routing, self._arguments = model, model.routing, arguments
         self._conversation_id = arguments.get("conversation_id")
-        key = self._conversation_id or arguments.get("previous_response_id") or ""
-        thread = routing.threads.get(key) or Thread([], key, ())
-        items = ItemHelpers.input_to_new_input_list(arguments["input"])
-        self._input = [*(_result(call, unavailable(call.name)) for call in thread.unanswered), *items]
-        self._said = [*thread.messages, *items]
-        # Deferred and namespaced tools are left to the provider's own search.
-        routed = {
-            tool.name: {"name": tool.name, "description": tool.description, "parameters": tool.params_json_schema}
-            for tool in arguments["tools"]
-            if isinstance(tool, FunctionTool) and not tool.defer_loading and tool.qualified_name == tool.name
-        }
-        choice, instructions = arguments["model_settings"].tool_choice, arguments["system_instructions"]
-        ours = choice in ("none", *routed) or (choice == "required" and any(map(routing.permits, routed)))
-        self.binding = routing.narrowed(routed).bind(
-            [{"role": "system", "content": instructions or ""}, *self._said],
-            routed.values(),
-            tool_choice=choice if ours else None,
-        )
-        unrouted = {name for tool in arguments["tools"] if (name := _name(tool)) and name not in routed}
-        self.recovery = Recovery(routing, self.binding, unrouted)
+        thread = self._routing.threads.get(self._conversation_id or arguments.get("previous_response_id") or "")
+        self._history = [*(thread.messages if thread else ()), *ItemHelpers.input_to_new_input_list(arguments["input"])]
 
-    def request(self) -> dict[str, Any]:
-        outward = self.binding.aliases.outward
-        tools = [tool for tool in self._arguments["tools"] if not _name(tool) or self.recovery.sends(_name(tool))]
-        if search := self.binding.search_tool:
-            tools.append(FunctionTool(search["name"], search["description"], search["parameters"], _never_run))
-        settings = self._arguments["model_settings"]
+    async def routed(self) -> Json:
+        arguments, settings = self._arguments, self._arguments["model_settings"]
+        tools, outward = await run_sync(self._choose_tools), self.aliases.outward
         settings = replace(settings, tool_choice=outward(settings.tool_choice))
-        if not tools and not self._arguments["handoffs"]:
+        if arguments["tools"] and not tools and not arguments["handoffs"]:
             settings = replace(settings, tool_choice=None, parallel_tool_calls=None)
-            if isinstance(self._model.wrapped, OpenAIResponsesModel):  # which would send `tools: []`
+            if isinstance(self._model, agents.OpenAIResponsesModel):  # which would send `tools: []`
                 settings = replace(settings, extra_body={"tools": omit, **(settings.extra_body or {})})
-        return self._arguments | {"input": outward(self._input), "tools": outward(tools), "model_settings": settings}
+        items = arguments["input"]
+        items = items if isinstance(items, str) else outward(items)
+        return arguments | {"input": items, "tools": outward(tools), "model_settings": settings}
 
-    def goes_on(self, output: Sequence[Any], response_id: str | None) -> bool:
-        """This blocks."""
-        items = ModelResponse(list(output), Usage(), None).to_input_items()
-        made = [item for item in output if item.type in CALLS]
-        calls = [Call(item.call_id, called(item), getattr(item, "arguments", None)) for item in made]
-        if answers := self.recovery.answer(calls):
-            results = [_result(call, text) for call, text in answers]
-            self._input = results if self._conversation_id else [*self._input, *items, *results]
-        elif key := self._conversation_id or response_id:
-            hidden = [call for call in calls if self.recovery.hides(call.name)]
-            self._model.routing.threads.put(key, [*self._said, *items], key, hidden)
-        return bool(answers)
+    def _choose_tools(self) -> list[Tool]:
+        own = [tool for tool in self._arguments["tools"] if not isinstance(tool, _RouterTool)]
+        conversation = [{"role": "system", "content": self._arguments["system_instructions"] or ""}, *self._history]
+        bind = partial(_bind, self._routing, conversation, own, self._arguments["model_settings"].tool_choice)
+        if self._routing.shadow:
+            self._conclude = ShadowCount(self._routing, conversation, bind).end
+            return own
+        binding = bind()
+        self.aliases, self._conclude = binding.aliases, binding.learn if self._routing.learn else None
+        tools = [tool for tool in own if not _is_routed(tool) or tool.name in binding.selection.names]
+        search = binding.search_tool
+        return [*tools, _search(binding, search["description"], search["parameters"])] if search else tools
 
-    def hides(self, item: Any) -> bool:
-        return item.type in CALLS and self.recovery.hides(called(item))
+    async def record(self, output: Sequence[Any], response_id: str | None) -> None:
+        if key := self._conversation_id or response_id:
+            items = ModelResponse(list(output), Usage(), None).to_input_items()
+            self._routing.threads.put(key, [*self._history, *items], key, ())
+        if self._conclude:
+            await run_sync(self._conclude, [item.name for item in output if item.type == "function_call"])
 
-    def shown(self, output: Sequence[Any]) -> list[Any]:
-        return [item for item in output if not self.hides(item)]
 
-
-class _Stream:
-    """The events of a call's rounds, as those of one response."""
-
-    def __init__(self, call: _ModelCall) -> None:
-        self._call = call
-        self._earlier: list[Any] = []
-        self._opened = False
-        self._usage: Any = None
-        self._rounds = self._sent = 0
-        self._begin_round()
-
-    def _begin_round(self) -> None:
-        self._gate: Gate[Any] = Gate(self._call.binding)
-        self._places: dict[int, int] = {}
-        self._hidden: set[int] = set()
-        self._done: list[Any] = []
-        self._completed: Any = None
-        self._rounds += 1
-
-    def feed(self, event: Any) -> list[Any]:
-        if event.type == "response.completed":
-            self._completed = event
-            return []
-        if (index := getattr(event, "output_index", None)) is None:
-            opening = event.type in ("response.created", "response.in_progress", "response.queued")
-            if opening and self._opened:
-                return []
-            return self._numbered(self._gate.admit(event, answers=not opening))
-        item = getattr(event, "item", None)
-        if event.type == "response.output_item.done":
-            self._done.append(item)
-        if item and self._call.hides(item):
-            self._hidden.add(index)
-        if index in self._hidden:
-            return []
-        place = self._places.setdefault(index, len(self._earlier) + len(self._places))
-        moved = event.model_copy(update={"output_index": place})
-        return self._numbered(self._gate.admit(moved, answers="reasoning" not in (item or event).type))
-
-    async def goes_on(self) -> bool:
-        if not self._completed:
-            return False
-        response = self._completed.response
-        self._output = response.output or self._done
-        self._usage = add_usage(self._usage, response.usage and response.usage.model_dump())
-        if not await asyncio.to_thread(self._call.goes_on, self._output, response.id):
-            return False
-        if self._gate.open:
-            self._earlier, self._opened = [*self._earlier, *self._call.shown(self._output)], True
-        self._begin_round()
-        return True
-
-    def finish(self) -> list[Any]:
-        if not self._completed:  # the runner reports the failure
-            return self._numbered(self._gate.release())
-        update: dict[str, Any] = {"output": [*self._earlier, *self._call.shown(self._output)]}
-        if self._rounds > 1 and self._usage:
-            update["usage"] = ResponseUsage.model_construct(**self._usage)
-            object.__setattr__(update["usage"], "_agents_sdk_request_count", self._rounds)
-        completed = self._completed.model_copy(update={"response": self._completed.response.model_copy(update=update)})
-        return self._numbered([*self._gate.release(), completed])
-
-    def _numbered(self, events: list[Any]) -> list[Any]:
-        first, self._sent = self._sent, self._sent + len(events)
-        return [self._without_search(e).model_copy(update={"sequence_number": n}) for n, e in enumerate(events, first)]
-
-    def _without_search(self, event: Any) -> Any:
-        """A response repeats the tools of its request."""
-        if not (response := getattr(event, "response", None)) or not response.tools:
-            return event
-        tools = [tool for tool in response.tools if not self._call.recovery.hides(getattr(tool, "name", ""))]
-        return event.model_copy(update={"response": response.model_copy(update={"tools": tools})})
+def _bind(routing: Routing, conversation: Any, tools: Sequence[Any], choice: Any = None) -> Binding:
+    routed = {
+        tool.name: {"name": tool.name, "description": tool.description, "parameters": tool.params_json_schema}
+        for tool in filter(_is_routed, tools)
+    }
+    concerns_routed = routed and choice in ("none", "required", *routed)
+    unrouted = {_name(tool) for tool in tools} - routed.keys()
+    return bind_permitted(routing, conversation, routed.values(), unrouted, choice if concerns_routed else None)
 
 
 def _name(tool: Tool) -> str:
-    """Empty for a hosted tool."""
-    if isinstance(tool, FunctionTool):
-        return tool.qualified_name
-    return tool.name if isinstance(tool, CustomTool) else ""
+    return tool.qualified_name if isinstance(tool, FunctionTool) else tool.name
 
 
-def _result(call: Call, text: str) -> Any:
-    kind = "custom_tool_call_output" if call.arguments is None else "function_call_output"
-    return {"type": kind, "call_id": call.id, "output": text}
+def _is_routed(tool: Tool) -> bool:
+    """Deferred and namespaced tools are left to the provider's own search."""
+    return isinstance(tool, FunctionTool) and not tool.defer_loading and tool.qualified_name == tool.name
 
 
-async def _never_run(context: Any, arguments: str) -> None:
-    """The runner does not know the search tool: its calls are answered here, before the runner sees the reply."""
+def _search(binding: Binding, description: str = "", parameters: Json | None = None) -> Tool:
+    async def search(_: Any, arguments: str) -> str:
+        return await run_sync(binding.search, parse_object(arguments))
+
+    return _RouterTool(binding.search_name, description, parameters or {}, search, strict_json_schema=False)
+
+
+def _refusal(name: str) -> Tool:
+    async def refuse(*_: Any) -> str:
+        return unavailable(name)
+
+    return _RouterTool(name, unavailable(name), {}, refuse)
+
+
+def _ignoring_router_tools(behavior: Any) -> Any:
+    """An agent that stops at a tool's result must not stop at a search or a refusal."""
+
+    async def decide(context: RunContextWrapper[Any], results: list[agents.FunctionToolResult]) -> Any:
+        results = [result for result in results if not isinstance(result.tool, _RouterTool)]
+        if isinstance(behavior, dict):
+            names = set(behavior.get("stop_at_tool_names", ()))
+            results = [result for result in results if names & {result.tool.name, _name(result.tool)}]
+        if results and callable(behavior):
+            decision = behavior(context, results)
+            return await decision if inspect.isawaitable(decision) else decision
+        return agents.ToolsToFinalOutputResult(bool(results), results[0].output if results else None)
+
+    return decide

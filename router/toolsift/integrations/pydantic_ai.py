@@ -1,220 +1,171 @@
-"""A pydantic-ai model that is sent only the tools that a turn needs. The agent can still run all of its own."""
+"""`router.wrap(agent)` for pydantic-ai: the model is sent only the tools that a step needs, and the agent runs all."""
 
-import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import replace
-from datetime import datetime
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
-from pydantic_ai import ModelHTTPError, RunContext, ToolDefinition
+from anyio.to_thread import run_sync
+from pydantic_ai import FunctionToolset, RunContext, Tool, ToolDefinition, ToolsetTool, WrapperToolset
 from pydantic_ai import messages as m
-from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
-from pydantic_ai.models.wrapper import WrapperModel
-from pydantic_ai.settings import ModelSettings, ToolOrOutput
-from pydantic_ai.usage import RequestUsage
+from pydantic_ai.agent import AbstractAgent, WrapperAgent
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ToolSearch
+from pydantic_ai.exceptions import RetryModelRequest
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.settings import ToolOrOutput
+from pydantic_ai.toolsets import AbstractToolset
 
+from toolsift.errors import ToolsiftError
+from toolsift.integrations.agent_loop import bind_permitted, permitted_names
+from toolsift.integrations.binding import Binding
 from toolsift.integrations.definitions import LABELS
-from toolsift.integrations.recovery import Gate, Recovery
 from toolsift.integrations.routing import Routing
+from toolsift.integrations.shadow import ShadowCount
 from toolsift.integrations.thinking import STALE_THINKING
-from toolsift.integrations.values import Call
+from toolsift.integrations.values import Json
 from toolsift.router import ToolRouter
+from toolsift.tools.patterns import Spelling
 
-T = TypeVar("T")
-
-
-def wrap(model: Model, router: ToolRouter, **options: Any) -> Model:
-    return RoutedPydanticModel(model, Routing(router, **options))
+_SEARCH_TOOLSET = "toolsift"
 
 
-class RoutedPydanticModel(WrapperModel):
-    """Routes the agent's function tools. The router gives the settings and what was learned."""
-
-    def __init__(self, model: Model, routing: Routing) -> None:
-        super().__init__(model)
-        self._routing = routing
-
-    async def request(
-        self,
-        messages: list[m.ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-    ) -> m.ModelResponse:
-        call = await asyncio.to_thread(_PydanticCall, self._routing, messages, model_settings, model_request_parameters)
-        while True:
-            response = await call.send(self.wrapped.request)
-            if not await call.goes_on(response):
-                return call.shown(response)
-
-    @asynccontextmanager
-    async def request_stream(
-        self,
-        messages: list[m.ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-        run_context: RunContext[Any] | None = None,
-    ) -> AsyncGenerator[StreamedResponse]:
-        call = await asyncio.to_thread(_PydanticCall, self._routing, messages, model_settings, model_request_parameters)
-        start: Callable[..., AbstractAsyncContextManager[StreamedResponse]] = self.wrapped.request_stream
-        async with AsyncExitStack() as streams:
-
-            async def open_stream(*request: Any) -> StreamedResponse:
-                return await streams.enter_async_context(start(*request, run_context))
-
-            yield _PydanticStream(call, await call.send(open_stream), open_stream)
-
-    async def count_tokens(
-        self,
-        messages: list[m.ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-    ) -> RequestUsage:
-        call = await asyncio.to_thread(_PydanticCall, self._routing, messages, model_settings, model_request_parameters)
-        return await call.send(self.wrapped.count_tokens)
+def wrap(agent: Any, router: ToolRouter, **options: Any) -> Any:
+    if not isinstance(agent, AbstractAgent):
+        raise ToolsiftError("In pydantic-ai, wrap the agent and not its model: router.wrap(Agent(model, tools=tools)).")
+    routing = Routing(router, **options)
+    if isinstance(agent, RoutedPydanticAgent):
+        agent, routing = agent.wrapped, routing.narrowed(agent.routing.permissions)
+    return RoutedPydanticAgent(agent, routing)
 
 
-class _PydanticCall:
-    def __init__(
-        self,
-        routing: Routing,
-        messages: list[m.ModelMessage],
-        settings: ModelSettings | None,
-        parameters: ModelRequestParameters,
-    ) -> None:
-        self._messages, self._settings, self._parameters = messages, settings, parameters
-        tools = parameters.function_tools
-        # pydantic-ai decides itself when its own tools, and deferred ones, are shown.
-        self._routed = {tool.name for tool in tools if not (tool.tool_kind or tool.defer_loading)}
-        self.binding = routing.narrowed(self._routed).bind(
-            [*_instructions(parameters), *_conversation(messages)],
-            [_definition(tool) for tool in tools if tool.name in self._routed],
-            tool_choice=self._routed_choice() if any(map(routing.permits, self._routed)) else None,
-            # A conversation kept by the provider would keep the search too.
-            recover="openai_conversation_id" not in (settings or {}),
-        )
-        self.recovery = Recovery(routing, self.binding, {tool.name for tool in tools} - self._routed)
-        self._spent: list[RequestUsage] = []
+class RoutedPydanticAgent(WrapperAgent[Any, Any]):
+    def __init__(self, agent: AbstractAgent[Any, Any], routing: Routing) -> None:
+        super().__init__(agent)
+        self.routing = routing
 
-    def _routed_choice(self) -> Any:
-        choice = (self._settings or {}).get("tool_choice")
-        names = choice.function_tools if isinstance(choice, ToolOrOutput) else choice
-        return {"tools": [name for name in names if name in self._routed]} if isinstance(names, list) else choice
+    def iter(self, *args: Any, capabilities: Any = None, **kwargs: Any) -> Any:
+        """Every way to run an agent goes through this."""
+        return super().iter(*args, capabilities=[*(capabilities or ()), _RoutedRun(self.routing)], **kwargs)
 
-    async def send(self, send: Callable[..., Awaitable[T]]) -> T:
-        """A request refused for thinking that was signed under other tools goes again without it."""
-        try:
-            return await send(*self._request())
-        except ModelHTTPError as error:
-            if STALE_THINKING not in str(error):
-                raise
-        self._messages = [_without_thinking(message) for message in self._messages]
-        return await send(*self._request())
+    def __getattr__(self, name: str) -> Any:
+        """For decorators such as `agent.tool`."""
+        return getattr(super().__getattribute__("wrapped"), name)
 
-    def _request(self) -> tuple[list[m.ModelMessage], ModelSettings | None, ModelRequestParameters]:
-        tools = [tool for tool in self._parameters.function_tools if self.recovery.sends(tool.name)]
-        if search := self.binding.search_tool:
+
+@dataclass
+class _RoutedRun(AbstractCapability[Any]):
+    routing: Routing
+    _binding: Binding | None = None
+    _shadow: ShadowCount | None = None
+    _drops_thinking: bool = False
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """Outside pydantic-ai's own search, so as to see which tools it defers and which names it takes."""
+        return CapabilityOrdering(position="outermost", wraps=[ToolSearch])
+
+    async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
+        """This comes before any wrapper toolset, so none can find or run a forbidden tool."""
+        permitted = await permitted_names(self.routing, map(_spelling, tool_defs))
+        return [tool for tool in tool_defs if tool.name in permitted]
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _SearchableToolset(toolset, self.routing)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """What changes here goes only to the model: the history keeps no trace, and a tool left out can still run."""
+        parameters, settings = request_context.model_request_parameters, request_context.model_settings or {}
+        own = [tool for tool in parameters.function_tools if tool.toolset_id != _SEARCH_TOOLSET]
+        conversation = [{"role": "system", "content": part.content} for part in parameters.instruction_parts or ()]
+        conversation += _conversation(request_context.messages)
+        choice = settings.get("tool_choice")
+        bind = partial(_bind, self.routing, conversation, own, choice)
+        if self.routing.shadow:
+            self._shadow = await run_sync(ShadowCount, self.routing, conversation, bind)
+            return request_context
+        binding = self._binding = await run_sync(bind)
+
+        tools = [tool for tool in own if not _is_routed(tool) or tool.name in binding.selection.names]
+        if search := binding.search_tool:
             tools.append(ToolDefinition(parameters_json_schema=search.pop("parameters"), **search))
-        outward, settings = self.binding.aliases.outward, self._settings
-        if settings and isinstance(choice := settings.get("tool_choice"), list):
+        outward, messages = binding.aliases.outward, request_context.messages
+        if isinstance(choice, list):
             settings = {**settings, "tool_choice": [*map(outward, choice)]}
-        elif settings and isinstance(choice, ToolOrOutput):
+        elif isinstance(choice, ToolOrOutput):
             settings = {**settings, "tool_choice": ToolOrOutput([*map(outward, choice.function_tools)])}
-        return outward(self._messages), settings, replace(self._parameters, function_tools=outward(tools))
+        return replace(
+            request_context,
+            messages=outward([*map(_without_thinking, messages)] if self._drops_thinking else messages),
+            model_settings=settings or None,
+            model_request_parameters=replace(parameters, function_tools=outward(tools)),
+        )
 
-    async def goes_on(self, response: m.ModelResponse) -> bool:
-        response = self.binding.aliases.inward(response)
-        calls = [Call(part.tool_call_id, part.tool_name, part.args) for part in response.tool_calls]
-        if answers := await asyncio.to_thread(self.recovery.answer, calls):
-            results = [m.ToolReturnPart(call.name, text, call.id) for call, text in answers]
-            self._messages = [*self._messages, response, m.ModelRequest(results)]
-            self._spent.append(response.usage)
-        return bool(answers)
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> m.ModelResponse:
+        """A request refused for thinking that was signed under other tools goes again without it."""
+        if self._drops_thinking or not self._binding or STALE_THINKING not in str(error):
+            raise error
+        self._drops_thinking = True
+        raise RetryModelRequest from error
 
-    def hides(self, part: m.ModelResponsePart) -> bool:
-        return isinstance(part, m.ToolCallPart) and self.recovery.hides(self.binding.aliases.inward(part.tool_name))
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: m.ModelResponse
+    ) -> m.ModelResponse:
+        self._drops_thinking = False
+        if self._shadow:
+            await run_sync(self._shadow.end, [call.tool_name for call in response.tool_calls])
+        if not self._binding:
+            return response
+        response = replace(response, parts=self._binding.aliases.inward(response.parts))
+        if self.routing.learn:
+            await run_sync(self._binding.learn, [call.tool_name for call in response.tool_calls])
+        return response
 
-    def usage(self, last: RequestUsage) -> RequestUsage:
-        return sum(self._spent, last)
 
-    def shown(self, response: m.ModelResponse, before: Sequence[m.ModelResponsePart] = ()) -> m.ModelResponse:
-        parts = [part for part in response.parts if not self.hides(part)]
-        # A stored response with an unanswered call cannot be continued, so its id is not offered.
-        response_id = response.provider_response_id if len(parts) == len(response.parts) else None
-        parts = self.binding.aliases.inward([*before, *parts])
-        return replace(response, parts=parts, usage=self.usage(response.usage), provider_response_id=response_id)
+@dataclass
+class _SearchableToolset(WrapperToolset[Any]):
+    routing: Routing
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        # Judged again, for what wrapper toolsets added. A tool with a kind is pydantic-ai's own, such as its search.
+        tools = await super().get_tools(ctx)
+        permitted = await permitted_names(self.routing, (_spelling(tool.tool_def) for tool in tools.values()))
+        tools = {name: tool for name, tool in tools.items() if name in permitted or tool.tool_def.tool_kind}
+        if self.routing.shadow or not self.routing.recover:
+            return tools
+        binding = await run_sync(_bind, self.routing, (), [tool.tool_def for tool in tools.values()])
+        search = Tool.from_schema(lambda **query: binding.search(query), binding.search_name, None, {"type": "object"})
+        [found] = (await FunctionToolset([search], id=_SEARCH_TOOLSET).get_tools(ctx)).values()
+        return tools | {search.name: replace(found, tool_def=replace(found.tool_def, toolset_id=_SEARCH_TOOLSET))}
+
+    async def call_tool(self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
+        owner = tool.toolset if tool.tool_def.toolset_id == _SEARCH_TOOLSET else self.wrapped
+        return await owner.call_tool(name, tool_args, ctx, tool)
 
 
-class _PydanticStream(StreamedResponse):
-    """The rounds of a call as one response."""
+def _bind(routing: Routing, conversation: Any, tools: Collection[ToolDefinition], choice: Any = None) -> Binding:
+    routed = {tool.name: _definition(tool) for tool in tools if _is_routed(tool)}
+    named = choice.function_tools if isinstance(choice, ToolOrOutput) else choice
+    if isinstance(named, list):
+        choice = {"tools": [name for name in named if name in routed]}
+    unrouted = {tool.name for tool in tools} - routed.keys()
+    return bind_permitted(routing, conversation, routed.values(), unrouted, choice if routed else None)
 
-    def __init__(
-        self, call: _PydanticCall, first: StreamedResponse, send: Callable[..., Awaitable[StreamedResponse]]
-    ) -> None:
-        super().__init__(first.model_request_parameters)
-        self._call, self._round, self._send = call, first, send
-        self._earlier: list[m.ModelResponsePart] = []
 
-    def __aiter__(self) -> AsyncIterator[m.ModelResponseStreamEvent]:
-        self._event_iterator = self._event_iterator or self._get_event_iterator()
-        return self._event_iterator
+def _is_routed(tool: ToolDefinition) -> bool:
+    """pydantic-ai decides itself when its own tools, and deferred ones, are shown."""
+    return not (tool.tool_kind or tool.defer_loading)
 
-    async def _get_event_iterator(self) -> AsyncIterator[m.ModelResponseStreamEvent]:
-        while True:
-            gate: Gate[m.ModelResponseStreamEvent] = Gate(self._call.binding)
-            places: dict[int, int] = {}
-            async for event in self._round:
-                for shown in self._admit(self._call.binding.aliases.inward(event), gate, places):
-                    yield shown
-            response = self._round.get()
-            if self.cancelled or not await self._call.goes_on(response):
-                break
-            self._round = await self._call.send(self._send)
-            self._earlier += [part for part in response.parts if gate.open and not self._call.hides(part)]
-        for event in gate.release():
-            yield event
 
-    def _admit(
-        self, event: m.ModelResponseStreamEvent, gate: Gate[m.ModelResponseStreamEvent], places: dict[int, int]
-    ) -> list[m.ModelResponseStreamEvent]:
-        if isinstance(event, m.FinalResultEvent):
-            if self.final_result_event:
-                return []
-            self.final_result_event = event
-            return gate.admit(event, answers=True)
-        part = event.part if isinstance(event, m.PartStartEvent) else None
-        if part and not self._call.hides(part):
-            places.setdefault(event.index, len(self._earlier) + len(places))
-        if event.index not in places:
-            return []
-        answers = part is not None and not isinstance(part, m.ThinkingPart)
-        return gate.admit(replace(event, index=places[event.index]), answers=answers)
+def _spelling(tool: ToolDefinition) -> Spelling:
+    return Spelling(tool.name, (tool.metadata or {}).get("original_name") or tool.name)
 
-    def get(self) -> m.ModelResponse:
-        return self._call.shown(self._round.get(), self._earlier)
 
-    async def close_stream(self) -> None:
-        await self._round.cancel()
-
-    @property
-    def usage(self) -> RequestUsage:
-        return self._call.usage(self._round.usage)
-
-    @property
-    def model_name(self) -> str:
-        return self._round.model_name
-
-    @property
-    def provider_name(self) -> str | None:
-        return self._round.provider_name
-
-    @property
-    def provider_url(self) -> str | None:
-        return self._round.provider_url
-
-    @property
-    def timestamp(self) -> datetime:
-        return self._round.timestamp
+def _definition(tool: ToolDefinition) -> Json:
+    labels = {key: (tool.metadata or {}).get(key) for key in LABELS}
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema, **labels}
 
 
 def _without_thinking(message: m.ModelMessage) -> m.ModelMessage:
@@ -223,27 +174,25 @@ def _without_thinking(message: m.ModelMessage) -> m.ModelMessage:
     return replace(message, parts=[part for part in message.parts if not isinstance(part, m.ThinkingPart)])
 
 
-def _definition(tool: ToolDefinition) -> dict[str, Any]:
-    labels = {key: (tool.metadata or {}).get(key) for key in LABELS}
-    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema, **labels}
-
-
-def _instructions(parameters: ModelRequestParameters) -> list[dict[str, Any]]:
-    return [{"role": "system", "content": part.content} for part in parameters.instruction_parts or ()]
-
-
-def _conversation(messages: list[m.ModelMessage]) -> Iterator[dict[str, Any]]:
+def _conversation(messages: list[m.ModelMessage]) -> Iterator[Json]:
+    """As OpenAI chat messages."""
     for message in messages:
         if isinstance(message, m.ModelResponse):
-            calls = [{"name": part.tool_name} for part in message.tool_calls]
-            yield {"role": "assistant", "content": message.text, "tool_calls": calls}
+            yield {"role": "assistant", "content": message.text, "tool_calls": [*map(_call, message.tool_calls)]}
             continue
         for part in message.parts:
             if isinstance(part, m.SystemPromptPart):
                 yield {"role": "system", "content": part.content}
+            elif isinstance(part, m.ToolReturnPart):
+                yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": part.model_response_str()}
             elif isinstance(part, m.UserPromptPart):
                 items = [part.content] if isinstance(part.content, str) else part.content
                 yield {"role": "user", "content": [_block(item) for item in items]}
+
+
+def _call(part: m.ToolCallPart) -> Json:
+    function = {"name": part.tool_name, "arguments": part.args_as_json_str()}
+    return {"id": part.tool_call_id, "type": "function", "function": function}
 
 
 def _block(item: Any) -> Any:

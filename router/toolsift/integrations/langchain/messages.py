@@ -5,6 +5,9 @@ from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 
+from toolsift.integrations.values import without
+from toolsift.integrations.wire import messages_splicer, responses_splicer
+
 M = TypeVar("M", bound=BaseMessage)
 
 _CALL_FIELDS = ("tool_calls", "invalid_tool_calls", "tool_call_chunks")
@@ -17,14 +20,16 @@ _CALL_BLOCKS = (
     "tool_call_chunk",
     "invalid_tool_call",
 )
+_SETTLED_BLOCKS = ("server_tool_call", "server_tool_call_chunk", "image", "image_url", "audio", "video", "file")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 
 
 class CallEditor:
     """Renames tool calls, and drops those renamed to None. One editor follows one message through its chunks."""
 
-    def __init__(self, rename: Callable[[str], str | None]) -> None:
-        self._rename = rename
+    def __init__(self, rename: Callable[[str], str | None], *, drops_raw_calls: bool = False) -> None:
+        """The provider's raw form of the calls, in `additional_kwargs`, goes whenever a call is edited, or always."""
+        self._rename, self._drops_raw_calls = rename, drops_raw_calls
         self._dropped: set[tuple[str, Any]] = set()
 
     def __call__(self, message: M) -> M:
@@ -34,18 +39,22 @@ class CallEditor:
         if isinstance(message.content, list):
             before["content"] = message.content
         after: dict[str, Any] = {field: self._edit(field, entries) for field, entries in before.items()}
-        if after == before:
+        raw = without(message.additional_kwargs, *_CALL_BLOCKS, *_CALL_FIELDS)
+        if "tool_outputs" in raw:
+            raw = raw | {"tool_outputs": self._edit("tool_outputs", raw["tool_outputs"])}
+        if after == before and not self._drops_raw_calls:
             return message
         if isinstance(message, AIMessageChunk) and not after["tool_call_chunks"]:
             after |= {"tool_calls": [], "invalid_tool_calls": []}  # parsed from the fragments that were dropped
-        raw = {key: value for key, value in message.additional_kwargs.items() if key not in _CALL_BLOCKS + _CALL_FIELDS}
         return message.model_copy(update=after | {"additional_kwargs": raw})
 
     def _edit(self, field: str, entries: Sequence[Any]) -> list[Any]:
         kept = []
         for entry in entries:
-            if field == "content" and _kind(entry) not in _CALL_BLOCKS:
-                kept.append(entry)
+            if field in ("content", "tool_outputs") and _kind(entry) not in _CALL_BLOCKS:
+                kind = _unsettled_kind(entry)  # a `shell_call` names no tool, but is a call to `shell`
+                if not kind.endswith("_call") or self._rename(kind.removesuffix("_call")):
+                    kept.append(entry)
                 continue
             # Only the first fragment of a streamed call has its name. The rest share its index.
             place = (field, entry.get("index"))
@@ -58,6 +67,28 @@ class CallEditor:
             else:
                 self._dropped.add(place)
         return kept
+
+
+def awaits_caller(reply: AIMessage) -> bool:
+    """Whether it holds an item, other than a function call, that the caller may have to answer."""
+    return any(map(_unsettled_kind, [*reply.content, *reply.additional_kwargs.get("tool_outputs", ())]))
+
+
+def _unsettled_kind(block: Any) -> str:
+    """Empty for a function call, and for what the provider has dealt with itself."""
+    block = block["value"] if _kind(block) == "non_standard" else block
+    if not _kind(block) or _kind(block) in (*_CALL_BLOCKS, *_THINKING_BLOCKS, *_SETTLED_BLOCKS):
+        return ""
+    return "" if messages_splicer.is_settled(block) or responses_splicer.is_settled(block) else str(_kind(block))
+
+
+def joined(messages: Sequence[BaseMessage]) -> Any:
+    """Their content, as that of one message."""
+    contents: list[Any] = [message.content for message in messages]
+    if all(isinstance(content, str) for content in contents):
+        return "".join(contents)
+    texts_as_blocks = ([{"type": "text", "text": c}] if isinstance(c, str) else c for c in contents if c)
+    return [block for blocks in texts_as_blocks for block in blocks]
 
 
 def next_index(chunk: AIMessageChunk) -> int:

@@ -1,23 +1,26 @@
 """`router.wrap(chat_model)`: the same model, with its tools chosen for each call."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
+from uuid import uuid4
 
+from anyio.to_thread import run_sync
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
-from langchain_core.runnables import RunnableWithFallbacks
+from langchain_core.runnables import RunnableConfig, RunnableWithFallbacks, ensure_config
 from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.configurable import DynamicRunnable
 from pydantic import ConfigDict
 
-from toolsift.errors import ToolsiftError
+from toolsift.errors import SelectionError, ToolsiftError
 from toolsift.integrations.langchain.call import ModelCall, ModelRouting
 from toolsift.integrations.langchain.stream import ChunkStream
 from toolsift.router import ToolRouter
 from toolsift.runtime.cache import digest
+from toolsift.selection.permissions import Allow
 from toolsift.tools.builtins import builtin_name
 from toolsift.tools.spec import parse_tool
 
@@ -40,11 +43,14 @@ def routed(model: Any, routing: ModelRouting) -> Any:
             choice: dict[str, Any] = {
                 key: kwargs.pop(key) for key in ("tool_choice", "parallel_tool_calls") if key in kwargs
             }
-            routing = replace(routing, tools=kwargs.pop("tools"), options=choice)
+            tools = kwargs.pop("tools")
+            routing = routing if routing.tools else replace(routing, tools=tools, options=choice)
         return model.model_copy(update={"bound": routed(model.bound, routing), "kwargs": kwargs})
     if isinstance(model, RunnableWithFallbacks):
         fallbacks = [routed(fallback, routing) for fallback in model.fallbacks]
         return model.model_copy(update={"runnable": routed(model.runnable, routing), "fallbacks": fallbacks})
+    if isinstance(model, DynamicRunnable) or type(model).__name__ == "_ConfigurableModel":  # from `init_chat_model`
+        return RoutedConfigurableModel(default=model, routing=routing)
     raise ToolsiftError(f"Cannot wrap a {type(model).__name__}: wrap the chat model itself, then build on the result.")
 
 
@@ -56,7 +62,38 @@ def _routed_class(kind: type[BaseChatModel]) -> type["RoutedChatModel"]:
     return type(kind.__name__, (RoutedChatModel, kind), {"__module__": kind.__module__})
 
 
-class RoutedChatModel(BaseChatModel):
+class _BindsTools:
+    def _rerouted(self, allow: Allow, **changes: Any) -> Any:
+        raise NotImplementedError
+
+    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Any:
+        """These tools are routed along with the router's own."""
+        return self._rerouted(options.pop("allow", None), tools=list(tools), options=options)
+
+    def bind(self, **kwargs: Any) -> Any:
+        """A binding's arguments are lost by a later `bind_tools`, and permissions must not be."""
+        model = self._rerouted(kwargs.pop("allow", None))
+        return super(_BindsTools, model).bind(**kwargs)  # type: ignore[misc]
+
+
+class RoutedConfigurableModel(_BindsTools, DynamicRunnable[Any, Any]):
+    """Routes whichever model a call's configuration chooses."""
+
+    default: Any
+    routing: Any
+
+    def _rerouted(self, allow: Allow, **changes: Any) -> Any:
+        return self.model_copy(update={"routing": replace(self.routing.narrowed(allow), **changes)})
+
+    def _prepare(self, config: RunnableConfig | None = None) -> tuple[Any, RunnableConfig]:
+        if isinstance(self.default, DynamicRunnable):
+            model, config = self.default.prepare(config)
+        else:
+            model = self.default._model(config)
+        return routed(model, self.routing), ensure_config(config)
+
+
+class RoutedChatModel(_BindsTools, BaseChatModel):
     """Shares the original's fields. Its rounds run below LangChain's callbacks, which see one call and one reply."""
 
     model_config = ConfigDict(defer_build=True)
@@ -74,40 +111,32 @@ class RoutedChatModel(BaseChatModel):
             return self._original
         return self._original.model_copy(update={k: v for k, v in own.items() if v is not original.get(k)})
 
-    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Any:
-        """These tools are routed along with the router's own."""
-        routing = self._routing.narrowed(options.pop("allow", None))
-        return routed(self._unrouted, replace(routing, tools=list(tools), options=options))
-
-    def bind(self, **kwargs: Any) -> Any:
-        if "allow" not in kwargs:
-            return super().bind(**kwargs)
-        # A binding's arguments are lost by a later `bind_tools`, and permissions must not be.
-        return routed(self._unrouted, self._routing.narrowed(kwargs.pop("allow"))).bind(**kwargs)
+    def _rerouted(self, allow: Allow, **changes: Any) -> Any:
+        return routed(self._unrouted, replace(self._routing.narrowed(allow), **changes))
 
     def with_structured_output(self, *args: Any, **kwargs: Any) -> Any:
         """Not routed: the parser could do nothing with a call to a catalog tool."""
         return self._unrouted.with_structured_output(*args, **kwargs)
 
-    def configurable_fields(self, **_: Any) -> NoReturn:
-        raise ToolsiftError("A wrapped model has no configurable_fields: use bind, or configurable_alternatives.")
+    def configurable_fields(self, **fields: Any) -> Any:
+        return routed(self._unrouted.configurable_fields(**fields), self._routing)
 
     def _generate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
         call = ModelCall(self._unrouted, self._routing, messages, {"stop": stop, **kwargs})
         while call.prepare():
-            with call.attempt():
-                call.take(call.model._generate(call.messages, **call.kwargs))
+            with call.request.attempt():
+                call.take(call.model._generate(call.request.messages, **call.kwargs))
         return call.result()
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        call = await asyncio.to_thread(ModelCall, self._unrouted, self._routing, messages, {"stop": stop, **kwargs})
-        while await asyncio.to_thread(call.prepare):
-            with call.attempt():
-                call.take(await call.model._agenerate(call.messages, **call.kwargs))
+        call = await run_sync(ModelCall, self._unrouted, self._routing, messages, {"stop": stop, **kwargs})
+        while await run_sync(call.prepare):
+            with call.request.attempt():
+                call.take(await call.model._agenerate(call.request.messages, **call.kwargs))
         return call.result()
 
     def _stream(
@@ -116,19 +145,22 @@ class RoutedChatModel(BaseChatModel):
         call = ModelCall(self._unrouted, self._routing, messages, {"stop": stop, **kwargs})
         stream = ChunkStream(call)
         while call.prepare():
-            with stream.round():
-                for chunk in call.model._stream(call.messages, **call.kwargs):
+            with stream.round() as earlier:
+                yield from earlier
+                for chunk in call.model._stream(call.request.messages, **call.kwargs):
                     yield from stream.feed(chunk)
         yield from stream.finish()
 
     async def _astream(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
-        call = await asyncio.to_thread(ModelCall, self._unrouted, self._routing, messages, {"stop": stop, **kwargs})
+        call = await run_sync(ModelCall, self._unrouted, self._routing, messages, {"stop": stop, **kwargs})
         stream = ChunkStream(call)
-        while await asyncio.to_thread(call.prepare):
-            with stream.round():
-                async for chunk in call.model._astream(call.messages, **call.kwargs):
+        while await run_sync(call.prepare):
+            with stream.round() as earlier:
+                for shown in earlier:
+                    yield shown
+                async for chunk in call.model._astream(call.request.messages, **call.kwargs):
                     for shown in stream.feed(chunk):
                         yield shown
         for shown in stream.finish():
@@ -147,8 +179,12 @@ class RoutedChatModel(BaseChatModel):
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
         """The key in LangChain's response cache. A reply must not reach a caller with other tools or permissions."""
         routing = self._routing.narrowed(kwargs.pop("allow", None))
-        given = [*routing.tools, *(kwargs.get("tools") or ())]
+        given, permissions = [*routing.tools, *(kwargs.get("tools") or ())], routing.permissions
         specs = [*routing.router.specs, *(parse_tool(tool) for tool in given if not builtin_name(tool))]
-        permitted = [spec for spec in specs if routing.permits(spec.name)]
-        offered = permitted, list(filter(builtin_name, given)), routing.options
+        try:
+            permitted = [spec for spec in specs if permissions.permits(spec.name, spec.own_name)]
+            builtins = [permissions.permitted_builtin(tool) for tool in given if builtin_name(tool)]
+        except SelectionError:  # LangChain asks on the event loop, which cannot wait for an async `allow`
+            return str(uuid4())
+        offered = permitted, builtins, permissions.restricted, routing.options
         return self._unrouted._get_llm_string(stop=stop, **kwargs) + digest(repr(offered))

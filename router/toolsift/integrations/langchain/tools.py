@@ -1,20 +1,28 @@
 """Catalog tools, in a form that a LangChain chat model binds and its provider accepts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from langchain_core.runnables import RunnableBinding
 from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.utils.function_calling import convert_to_openai_function
 
 from toolsift.integrations.aliases import Aliases
-from toolsift.integrations.binding import Binding
-from toolsift.integrations.definitions import function_of, is_strict, move_marker, without_catalog_keys
-from toolsift.integrations.values import field
+from toolsift.integrations.definitions import function_of, is_control_tool, is_strict, without_catalog_keys
+from toolsift.integrations.values import field, without
 from toolsift.tools.builtins import builtin_name
 from toolsift.tools.spec import parse_tool
+
+TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls", "strict")
 
 
 def name_of(tool: Any) -> str:
     return tool.name if isinstance(tool, BaseTool) else builtin_name(tool) or parse_tool(tool).name
+
+
+def own_name_of(tool: Any) -> str:
+    """Only a loader renames a tool, and loaders give dicts."""
+    return (tool.get("original_name") if isinstance(tool, Mapping) else None) or name_of(tool)
 
 
 def extra(tool: Any, key: str) -> Any:
@@ -28,14 +36,20 @@ def is_answer_format(tool: Any) -> bool:
     return isinstance(tool, StructuredTool) and tool.func is None and tool.coroutine is None
 
 
-def deferred(tools: Iterable[Any], binding: Binding) -> list[Any]:
-    """The permitted tools left to the provider's own search. They cost nothing, and history may refer to them."""
-    return [
-        tool
-        for tool in tools
-        if extra(tool, "defer_loading") and (name := name_of(tool)) not in binding.selection.names
-        if not binding.forbids(name)
-    ]
+def steers_agent(tool: Any) -> bool:
+    """A schema is slow to read, so only a tool that looks the part is parsed."""
+    return is_control_tool(tool) and not builtin_name(tool) and is_control_tool(function_of(parse_tool(tool)))
+
+
+def bind_tools(model: Any, tools: Sequence[Any], **options: Any) -> Any:
+    """Providers refuse `tools: []`, but `bind_tools` must still convert options such as `response_format`."""
+    if tools:
+        return model.bind_tools(tools, **options)
+    options = without(options, "tool_choice", "parallel_tool_calls")
+    bound = model.bind_tools([], **options) if options else model
+    if isinstance(bound, RunnableBinding):
+        return bound.model_copy(update={"kwargs": without(dict(bound.kwargs), *TOOL_KEYS)})
+    return bound
 
 
 def bindable(tool: Any) -> Any:
@@ -62,6 +76,20 @@ def respelled(tool: Any, name: str, aliases: Aliases) -> Any:
 
 def with_cache_marker(sent: list[Any], known: Iterable[Any]) -> list[Any]:
     """Anthropic caches up to the marked tool, so the marker goes to the last one loaded."""
-    loaded = [tool for tool in sent if extra(tool, "input_schema") and not extra(tool, "defer_loading")]
-    marker = next(filter(None, (extra(tool, "cache_control") for tool in known)), None) if loaded else None
-    return move_marker(sent, marker)
+    marker = next(filter(None, (extra(tool, "cache_control") for tool in known if not builtin_name(tool))), None)
+    loaded = [at for at, tool in enumerate(sent) if not builtin_name(tool) and not extra(tool, "defer_loading")]
+    if not marker or not loaded:
+        return sent
+    return [_marked(tool, marker if at == loaded[-1] else None) for at, tool in enumerate(sent)]
+
+
+def _marked(tool: Any, marker: Any) -> Any:
+    if builtin_name(tool) or extra(tool, "cache_control") == marker:
+        return tool
+    option = {"cache_control": marker} if marker else {}
+    if isinstance(tool, BaseTool):
+        return tool.model_copy(update={"extras": without(tool.extras or {}, "cache_control") | option})
+    if not extra(tool, "input_schema"):  # LangChain keeps the marker only on a dict in Anthropic's shape
+        function = convert_to_openai_function(field(tool, "function") or tool)
+        tool = without(function, "parameters") | {"input_schema": function["parameters"]}
+    return without(tool, "cache_control") | option

@@ -30,7 +30,7 @@ class StreamedCall:
         name, arguments = _name(fragment), _arguments(fragment)
         if fragment.get("id") and self.fields.get("id") not in (None, fragment["id"]):
             return bool(arguments) and not name and not self._complete()
-        return not (name and (arguments or name != self.name) and self._complete())
+        return not (name and self.name and (arguments or name != self.name) and self._complete())
 
     def add(self, fragment: Json) -> None:
         self.fields = {key: value for key, value in fragment.items() if value and key != "index"} | self.fields

@@ -63,7 +63,7 @@ class Exchange(ABC):
         self.binding.avoid_name_collision(self.guard.offered)
         self.guard.binding, self.guard.aliases = self.binding, self.binding.aliases
         self.guard.offered.update(self.binding.selection.names)
-        self.recovery = Recovery(routing, self.binding)
+        self.recovery = Recovery(self.binding)
         self.replies = self.splicer(self.guard, streaming=bool(body.get("stream")), single=self._single)
         self._counted = routing.tally and routing.tally.begin(self.binding, self.conversation, inline=self.inline)
         if self.thread:

@@ -1,0 +1,141 @@
+"""What is sent to a LangChain chat model. The wrapper and the middleware share it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+
+from toolsift.errors import CatalogError
+from toolsift.integrations.langchain.messages import CallEditor, has_thinking, without_thinking
+from toolsift.integrations.langchain.tools import (
+    bindable,
+    extra,
+    is_answer_format,
+    name_of,
+    own_name_of,
+    respelled,
+    steers_agent,
+    with_cache_marker,
+)
+from toolsift.integrations.routing import Routing
+from toolsift.integrations.shadow import ShadowCount
+from toolsift.integrations.thinking import DROP_STALE, DROP_STALE_BETA, STALE_THINKING
+from toolsift.selection.permissions import Permissions
+from toolsift.tools.builtins import builtin_name
+from toolsift.tools.names import portable_name
+
+
+class RoutedRequest:
+    """Send `tools()` and `messages` to `adapted(model)`, inside `attempt()`. Building one blocks.
+
+    Tools that steer the framework, those in `control_names` too, are sent whatever the ranking says.
+    """
+
+    def __init__(
+        self,
+        routing: Routing,
+        messages: Sequence[BaseMessage],
+        tools: Sequence[Any],
+        tool_choice: Any,
+        *,
+        control_names: Collection[str] = (),
+        recover: bool = True,
+    ) -> None:
+        self.known, self._learns = [*tools, *routing.router.tools], routing.learn
+        routed, control = [], {}
+        for tool in tools:
+            if not (getattr(tool, "name", None) in control_names or is_answer_format(tool) or steers_agent(tool)):
+                routed.append(tool)
+            elif _if_permitted(tool, routing.permissions):
+                control[name_of(tool)] = tool
+        if control and tool_choice in ("any", "required", *control):
+            tool_choice = None  # no routed tool has to satisfy it
+        self.binding = binding = routing.bind(messages, routed, tool_choice=tool_choice, recover=recover)
+        binding.avoid_name_collision(control)
+        # Tools left to the provider's own search cost nothing, and the history may refer to them.
+        deferred = {name_of(tool): tool for tool in tools if extra(tool, "defer_loading")}
+        self.unrouted = control | {name: tool for name, tool in deferred.items() if binding.permits(name)}
+        # The history may call a tool that has since left the catalog, and so has no alias.
+        respell = CallEditor(lambda name: portable_name(binding.aliases.outward(name)))
+        self.messages = [*map(respell, messages)]
+
+    @property
+    def offered(self) -> list[str]:
+        return [*self.binding.selection.names, *self.unrouted]
+
+    def conclude(self, called: Sequence[str]) -> None:
+        """With the calls in the reply that the caller gets. This blocks."""
+        if self._learns:
+            self.binding.learn(called)
+
+    def tools(self, search_tool: Any) -> list[Any]:
+        selection = self.binding.selection
+        named = dict(zip(selection.names, selection.tools, strict=True)) | self.unrouted
+        sent = [respelled(bindable(tool), name, self.binding.aliases) for name, tool in named.items()]
+        return with_cache_marker([*sent, search_tool] if search_tool else sent, self.known)
+
+    def adapted(self, model: BaseChatModel) -> BaseChatModel:
+        """Claude signs its thinking over the tools. Ask it to drop, not refuse, what another list signed."""
+        thinking = vars(model).get("thinking")
+        if not isinstance(thinking, dict) or thinking.get("type") != "adaptive" or "block_binding" in thinking:
+            return model
+        if model._llm_type != "anthropic-chat" or not any(map(has_thinking, self.messages)):
+            return model
+        betas = dict.fromkeys([*(getattr(model, "betas", None) or ()), DROP_STALE_BETA])
+        return model.model_copy(update={"thinking": thinking | DROP_STALE, "betas": list(betas)})
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Swallows a refusal of thinking that was signed under other tools, so that the request goes again without."""
+        try:
+            yield
+        except Exception as error:
+            if STALE_THINKING not in str(error) or not any(map(has_thinking, self.messages)):
+                raise
+            self.messages = [without_thinking(message) for message in self.messages]
+
+
+class ShadowRequest(RoutedRequest):
+    """Goes as it came, less the forbidden tools. Its binding only judges calls."""
+
+    def __init__(
+        self, routing: Routing, messages: Sequence[BaseMessage], tools: Sequence[Any], tool_choice: Any, **options: Any
+    ) -> None:
+        permissions = routing.permissions
+        judged = [tool for tool in tools if permissions.restricted and not is_answer_format(tool)]
+        self.binding = routing.bind((), judged, tool_choice="none", recover=False, respell_tools=False)
+        self.known, self.messages = list(tools), list(messages)
+        self._sent = [kept for tool in tools if (kept := _if_permitted(tool, permissions)) is not None]
+        self.unrouted = {}
+        with suppress(CatalogError):  # a tool with no readable name is the provider's to refuse
+            self.unrouted = {name_of(tool): tool for tool in self._sent}
+        self._count = ShadowCount(
+            routing, messages, lambda: RoutedRequest(routing, messages, tools, tool_choice, **options).binding
+        )
+
+    def conclude(self, called: Sequence[str]) -> None:
+        self._count.end(called)
+
+    def tools(self, search_tool: Any) -> list[Any]:
+        return self._sent
+
+    def adapted(self, model: BaseChatModel) -> BaseChatModel:
+        return model
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        yield
+
+
+def make_request(routing: Routing, *request: Any, **options: Any) -> RoutedRequest:
+    return (ShadowRequest if routing.shadow else RoutedRequest)(routing, *request, **options)
+
+
+def _if_permitted(tool: Any, permissions: Permissions) -> Any:
+    if not permissions.restricted or is_answer_format(tool):
+        return tool
+    if builtin_name(tool):
+        return permissions.permitted_builtin(tool)
+    return tool if permissions.permits(name_of(tool), own_name_of(tool)) else None
