@@ -204,9 +204,7 @@ def choose_useful_peak(chats: np.ndarray, encoder: Encoder) -> float:
     """The peak that little small talk reaches in catalogs that have no use for it."""
     catalogs = defaultdict(list)
     for tool in read_rows(WRITTEN / "tools.jsonl"):
-        catalogs[tool["catalog"]].append(
-            summary(parse_tool({"name": tool["name"], "description": tool.get("en") or tool["vi"]}))
-        )
+        catalogs[tool["catalog"]].append(summary(parse_tool({"name": tool["name"]}), tool.get("en") or tool["vi"]))
     cosines = (chats @ encoder.embed_documents(tools).T for tools in catalogs.values())
     return float(np.quantile([each.max(axis=1) - each.mean(axis=1) for each in cosines], 1 - SMALL_TALK_ROUTED))
 

@@ -1,4 +1,4 @@
-"""Fits a network with one hidden layer that picks the next tool out of a catalog."""
+"""Networks with one hidden layer that pick the next tool out of a catalog."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -62,10 +62,10 @@ def sample_choice(
     )
 
 
-class Network(nn.Module):
+class StepNetwork(nn.Module):
     """Several small networks, trained apart and averaged: one alone varies by a point or two with its seed."""
 
-    def __init__(self, signals: int, step: int, tools: ToolTable, *, members: int, width: int) -> None:
+    def __init__(self, signals: int, step: int, tools: ToolTable, *, members: int = 3, width: int = 16) -> None:
         super().__init__()
         self.members, units = members, members * (1 + width)
         vectors = torch.tensor(tools.vectors)
@@ -121,19 +121,28 @@ class Network(nn.Module):
         return {name: np.ascontiguousarray(array.numpy()) for name, array in arrays.items()}
 
 
-def fit_network(
-    choices: Sequence[Choice],
-    tools: ToolTable,
-    *,
-    seed: int,
-    members: int = 3,
-    width: int = 16,
-    epochs: int = 6,
-    decay: float = 0.5,
+class UsageNetwork(nn.Module):
+    def __init__(self, signals: int, width: int = 16) -> None:
+        super().__init__()
+        self.hidden, self.output = nn.Linear(signals, 1 + width), nn.Parameter(torch.randn(width) * 0.1)
+        self.hidden.weight.data[0] = 0
+        self.hidden.weight.data[0, 0] = 1.1  # it starts as the step model, which is its first signal
+
+    def forward(self, signals: Tensor, *_: Tensor) -> Tensor:
+        hidden = 3 * self.hidden(signals.float())
+        return (3 * hidden[..., 0] + hidden[..., 1:].relu() @ self.output)[..., None]
+
+    @torch.no_grad()
+    def export(self) -> dict[str, np.ndarray]:
+        output = torch.cat([torch.tensor([3.0]), self.output])
+        arrays = {"usage": 3 * self.hidden.weight, "usage_bias": 3 * self.hidden.bias, "usage_output": output}
+        return {name: array.numpy() for name, array in arrays.items()}
+
+
+def fit(
+    network: StepNetwork | UsageNetwork, choices: Sequence[Choice], *, epochs: int = 6, decay: float = 0.5
 ) -> dict[str, np.ndarray]:
-    torch.manual_seed(seed)
     columns = [torch.tensor(np.array(column)) for column in zip(*choices, strict=True)]
-    network = Network(columns[0].shape[2], columns[1].shape[1], tools, members=members, width=width)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=decay)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, epochs * (len(choices) // BATCH + 1), pct_start=0.1)
     for _ in range(epochs):

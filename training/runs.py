@@ -70,6 +70,19 @@ def single_requests(data: Path, sources: dict[str, list[Example]], rng: random.R
     return runs
 
 
+def suite_requests(data: Path, rng: random.Random) -> list[Run]:
+    """A sample of the suite's single turns. Only the six weights of a text's match are fitted on them."""
+    runs = []
+    for folder in sorted((data / "eval").iterdir()):
+        tools = read_rows(folder / "tools.jsonl")
+        rows = [row for row in read_rows(folder / "queries.jsonl") if row["tools"] and len(row["messages"]) == 1]
+        for row in rng.sample(rows, min(100, len(rows))):
+            runs.append(
+                Run(tools, [*parse_conversation(row["messages"]), Message("assistant", "", tuple(row["tools"]))])
+            )
+    return runs
+
+
 def varied(run: Run, rng: random.Random) -> Run:
     """At times without its groups, as tools come in a request, or with its task in the system prompt."""
     tools, messages = run

@@ -7,12 +7,14 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from network import NAME_BUCKETS, Choice, ToolTable, fit_network, sample_choice
+import torch
+from network import NAME_BUCKETS, Choice, StepNetwork, ToolTable, fit, sample_choice
 from runs import Run, varied
 from scipy.optimize import minimize
 
 from toolsift.encoders.protocol import Encoder
 from toolsift.messages.conversation import split_steps
+from toolsift.messages.features import read
 from toolsift.ranking import context as tracks
 from toolsift.ranking.catalog import IndexedCatalog
 from toolsift.ranking.context import Context
@@ -28,6 +30,7 @@ from toolsift.tools.spec import parse_tool
 # The shares of the network, the request, the assistant's words and the tools that a result names: inside a tool
 # loop, and when the user has just spoken.
 MIXTURE = [[0.88, 0.04, 0.04, 0.04], [0.4, 0.6, 0.0, 0.0]]
+SHARPNESS = 1.3  # of those other shares, so that the long tail of the list is left to the network
 REPEAT = 0.5  # the weight of a call to a tool that was called before: those are easy
 REPEATS_KEPT = 0.25
 FIRST_GUESS = [10.0, 5.0, 4.0, 25.0, 4.0, -2.0]
@@ -37,7 +40,7 @@ class Readers:
     """Indexes each run's catalog, and numbers every tool that it meets."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self._encoder, self._store, self._cache = encoder, VectorStore(encoder, None), MessageCache()
+        self.encoder, self._store, self._cache = encoder, VectorStore(encoder, None), MessageCache()
         self._entries: dict[tuple[str, str, str], IndexedTool] = {}
         self._numbers: dict[tuple[str, ...], int] = {}
         self._rows: list[tuple[np.ndarray, ...]] = []
@@ -51,7 +54,7 @@ class Readers:
             self._entries |= dict(zip(new, made, strict=True))
             self._last = run.tools, IndexedCatalog([self._entries[key] for key in keys])
         ranker = Ranker(self._last[1], lessons or Lessons(), tuned=True)
-        return Reader(ranker, None, self._encoder, self._cache, Faults())
+        return Reader(ranker, None, self.encoder, self._cache, Faults())
 
     def numbers(self, catalog: IndexedCatalog) -> np.ndarray:
         buckets = catalog.vocabulary.name_buckets(NAME_BUCKETS).T.astype(np.int64)
@@ -65,11 +68,11 @@ class Readers:
 
 
 def fit_match(requests: Sequence[Run], readers: Readers) -> np.ndarray:
-    """On single requests that the encoder was not trained on, or its cosines would seem better than they are."""
+    """Six weights. On requests that the encoder was trained on, its cosines would seem better than they are."""
     cases = []
     for run in requests:
         reader = readers.reader(run)
-        features = reader.read(run.messages[0].text)[0]
+        features = read(run.messages[0].text, readers.encoder)
         _, cosines, words = reader.ranker.compare(features, [], None)
         cases.append((cosines, words, [reader.ranker.catalog.rows[name] for name in run.messages[1].calls]))
 
@@ -118,7 +121,11 @@ def fit_step_network(
     choices: dict[str, list[Choice]], tools: ToolTable, *, seed: int, leave_out: Collection[str] = ()
 ) -> dict[str, np.ndarray]:
     kept = [choice for name, of_set in choices.items() if name not in leave_out for choice in of_set]
-    return fit_network(kept, tools, seed=seed) | {"mixture": np.array(MIXTURE)}
+    torch.manual_seed(seed)
+    return fit(StepNetwork(len(SIGNALS), len(kept[0].step), tools), kept) | {
+        "mixture": np.array(MIXTURE),
+        "sharpness": np.array(SHARPNESS),
+    }
 
 
 def save_weights(arrays: dict[str, np.ndarray], path: Path) -> None:

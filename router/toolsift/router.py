@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 from toolsift.catalog import ToolSpec
 from toolsift.catalog.load import load_entries
 from toolsift.encoders.loading import load_encoder
-from toolsift.errors import SelectionError, ToolsiftError
-from toolsift.messages.conversation import as_list, parse_conversation
+from toolsift.errors import ConversationError, SelectionError, ToolsiftError
+from toolsift.messages.conversation import Message, as_list, parse_conversation
 from toolsift.ranking.catalog import IndexedCatalog
 from toolsift.ranking.learning import Learner
 from toolsift.ranking.reader import MessageCache, Reader
 from toolsift.ranking.state import CatalogState
+from toolsift.ranking.teaching import LessonBatch
 from toolsift.runtime.faults import Faults
 from toolsift.selection.constraints import check_limit, check_pins
 from toolsift.selection.permissions import Allow, Permissions
@@ -184,7 +185,26 @@ class ToolRouter:
         """Record that a model served this request, or a conversation's last one, by calling these tools."""
         step = self.step(request, tools=tools)
         if names := [step.catalog.resolve(name, "learn") for name in name_list(tool_names)]:
-            self.learner.learn_step(step.messages, names, step.reader)
+            batch, reply = LessonBatch(), Message("assistant", "", tuple(names))
+            batch.add_run([*step.messages, reply], step.reader, last_step_only=True)
+            self.learner.add(batch)
+
+    def learn_from(self, runs: Iterable[Any], *, tools: Iterable[Any] = ()) -> int:
+        """Learn from the calls in recorded conversations, all or none. Returns how many called a known tool."""
+        if isinstance(runs, str | Path | Mapping):
+            raise ConversationError("learn_from takes a list of conversations. For a log file, use `toolsift learn`.")
+        batch, tools, count = LessonBatch(), list(tools), 0
+        for number, run in enumerate(runs):
+            try:
+                step = self.step(
+                    run["messages"] if isinstance(run, Mapping) and "messages" in run else run, tools=tools
+                )
+            except ConversationError as error:
+                raise ConversationError(f"Run {number}: {error}") from None
+            count += batch.add_run(step.messages, step.reader)
+        if count:
+            self.learner.add(batch)
+        return count
 
     def forget(self, tool_names: str | Iterable[str] | None = None) -> None:
         """Drop what was learned, of these tools or of all."""

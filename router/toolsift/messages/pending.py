@@ -34,11 +34,6 @@ def _open_sentences(reply: str) -> list[str]:
     return [sentence for sentence in sentences if not _COURTESY.search(sentence)]
 
 
-def awaits_answer(replies: Sequence[Message]) -> bool:
-    """Whether the assistant's messages end in a question about the task."""
-    return bool(replies) and any(map(_QUESTION.search, _open_sentences(replies[-1].text)))
-
-
 def is_pending(messages: Sequence[Message]) -> bool:
     """Whether the messages end in a question, an offer or a promise, or before the assistant has had its say."""
     last = next((message for message in reversed(messages) if message.role != "system"), None)
@@ -46,4 +41,4 @@ def is_pending(messages: Sequence[Message]) -> bool:
         return False
     if last.role != "assistant" or last.calls:
         return True
-    return awaits_answer([last]) or any(map(_OFFER_OR_PROMISE.search, _open_sentences(last.text)))
+    return any(_QUESTION.search(text) or _OFFER_OR_PROMISE.search(text) for text in _open_sentences(last.text))

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from toolsift.messages.conversation import Message
-from toolsift.messages.pending import awaits_answer as awaits_answer
 from toolsift.messages.pending import is_pending
 from toolsift.messages.request import Parts
 from toolsift.text.words import strip_diacritics
@@ -104,8 +103,3 @@ def is_small_talk(messages: Sequence[Message], parts: Parts, intent: Intent, pea
     answered = any(message.role == "assistant" for message in earlier)
     probability = intent.idle + intent.thanks * (nothing_before or answered) + intent.assent * nothing_before
     return bool(probability > head["sure"])
-
-
-def small_talk_chance(intent: Intent, replies: Sequence[Message]) -> float:
-    """`replies` are the assistant's messages just before the user's. To a question, "thanks" means yes."""
-    return intent.idle + (0 if awaits_answer(replies) else intent.thanks) + (0 if replies else intent.assent)

@@ -44,6 +44,8 @@ class Context:
         """Newest first."""
         self.last_role = ""
         self.user_spoke = self.has_system_prompt = False
+        self.has_context = False
+        """Whether the last request came wrapped in other text."""
         self.steps = self.steps_since_user = self.turns = 0
         self.substance = self.peak = self.request_length = 0.0
         self.clarity = 0.0
@@ -130,6 +132,8 @@ class Context:
         self._raise(LAST_MESSAGE, request.scores, signals=1)
         self._raise(REQUEST, request.scores, penalty=vagueness + 0.1 * is_aside)
         self._raise(ANY_REQUEST, request.scores, penalty=vagueness)
+        if not is_aside:
+            self.has_context = request.context is not None
         if request.context:
             self._raise(CONTEXT, request.context, signals=1)
         if named := request.scores.named:

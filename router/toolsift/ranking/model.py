@@ -7,14 +7,18 @@ import numpy as np
 
 from toolsift.ranking import context as tracks
 from toolsift.ranking.context import Context
-from toolsift.ranking.scores import LOG_RANGE, SHORTLIST, Mask, Ranker, Rows
+from toolsift.ranking.lessons import USED
+from toolsift.ranking.scores import LOG_RANGE, SHORTLIST, Mask, Ranker, Rows, log_softmax
 from toolsift.ranking.signals import step_signals, tool_signals
+from toolsift.ranking.usage import usage_signals
 from toolsift.ranking.weights import weights
 from toolsift_indexes import Vectors
 
+_SAID = [tracks.REQUEST, tracks.REPLY, tracks.SYSTEM, tracks.CONTEXT]
+_LEAST_FOR_CONTEXT = 0.05
 _BLOCK = 96  # tools in one product: BLAS hands a larger one to threads, which then spin
 
-_tool_biases: WeakKeyDictionary[object, Vectors] = WeakKeyDictionary()
+_tool_biases: WeakKeyDictionary[object, tuple[object, Vectors]] = WeakKeyDictionary()
 
 
 class Prediction(NamedTuple):
@@ -32,17 +36,26 @@ def predict(context: Context, ranker: Ranker, permitted: Mask | None) -> Predict
         return Prediction(probabilities, np.empty(0, np.intp), None)
     rows = candidates(context, ranker, permitted)
     values = context.tracks[:, rows]
-    request, reply, system = _normalised(np.exp(LOG_RANGE * values[[tracks.REQUEST, tracks.REPLY, tracks.SYSTEM]]) - 1)
-    if context.has_system_prompt:  # after a bare "go", the task is there
-        request = context.clarity * request + (1 - context.clarity) * system
+    log_probs, fitted = step_log_probs(context, ranker, rows), weights()
+    request, reply, system, around = _normalised(np.exp(LOG_RANGE * float(fitted["sharpness"]) * values[_SAID]) - 1)
+    # After a bare "go" or "do what it says", the task is in the system prompt or the text around the request.
+    if context.has_system_prompt:
+        request += (1 - context.clarity) * (system - request)
+    if context.has_context:
+        request += max(1 - context.substance, _LEAST_FOR_CONTEXT) * (around - request)
     best = int(request.argmax())
     if not context.awaits_first_move:
         request = request * (1 - values[tracks.CALLED_FOR_REQUEST])
-    logits = network(context, ranker, rows)
-    learned, mentioned = _normalised(np.stack([np.exp(logits - logits.max()), values[tracks.RESULT_NAMED]]))
+    mixture = fitted["mixture"][int(context.awaits_first_move)]
+    if ranker.knows_usage:
+        hidden = (
+            _product(fitted["usage"], usage_signals(context, ranker, rows, log_probs)) + fitted["usage_bias"][:, None]
+        )
+        log_probs = _log_probs(hidden, fitted["usage_output"])
+        mixture = fitted["usage_mixture"][int(context.awaits_first_move)]
+    mentioned = values[tracks.RESULT_NAMED] / max(values[tracks.RESULT_NAMED].sum(), 1)
     # What was said in so many words keeps a share, whatever the network has come to expect of agents.
-    mixture = weights()["mixture"][int(context.awaits_first_move)]
-    mixed = mixture @ np.stack([learned, request, reply, mentioned * values[tracks.RESULT_NAMED]])
+    mixed = mixture @ np.array([np.exp(log_probs), request, reply, mentioned])
     probabilities[rows] = mixed / mixed.sum()
     order = np.argsort(-mixed, kind="stable")
     numbers = np.arange(len(probabilities))[rows]
@@ -56,6 +69,8 @@ def candidates(context: Context, ranker: Ranker, permitted: Mask | None) -> Rows
     catalog, values = context.catalog, context.tracks
     favour = values[[tracks.ANY_REQUEST, tracks.REQUEST, tracks.SYSTEM, tracks.ANY_REPLY, tracks.CONTEXT]].max(axis=0)
     favour += 0.01 * _tool_bias(ranker)[0] + 0.1 * values[tracks.REQUEST + 1]
+    if ranker.knows_usage:
+        favour += 0.5 * (ranker.counts(USED) > 0)
     if context.called:
         favour += values[tracks.CALLED] + values[tracks.RESULT_NAMED] + values[tracks.RESULT]
         favour += 0.2 * np.isin(catalog.groups, catalog.groups[context.called[:8]])
@@ -63,26 +78,36 @@ def candidates(context: Context, ranker: Ranker, permitted: Mask | None) -> Rows
     return rows if len(rows) <= SHORTLIST else np.sort(rows[np.argpartition(-favour[rows], SHORTLIST)[:SHORTLIST]])
 
 
-def network(context: Context, ranker: Ranker, rows: Rows | slice) -> Vectors:
-    """One hidden layer. Its first unit is not rectified: that is the linear part."""
-    fitted, signals = weights(), tool_signals(context, rows)
-    hidden = _tool_bias(ranker)[:, rows] + (fitted["step"] @ step_signals(context))[:, None]
-    for start in range(0, signals.shape[1], _BLOCK):
-        hidden[:, start : start + _BLOCK] += fitted["signals"] @ signals[:, start : start + _BLOCK]
+def step_log_probs(context: Context, ranker: Ranker, rows: Rows | slice) -> Vectors:
+    fitted = weights()
+    hidden = _product(fitted["signals"], tool_signals(context, rows))
+    hidden += _tool_bias(ranker)[:, rows]
+    hidden += (fitted["step"] @ step_signals(context))[:, None]
+    return _log_probs(hidden, fitted["output"])
+
+
+def _product(matrix: Vectors, signals: Vectors) -> Vectors:
+    blocks = [matrix @ signals[:, start : start + _BLOCK] for start in range(0, signals.shape[1], _BLOCK)]
+    return np.concatenate(blocks, axis=1)
+
+
+def _log_probs(hidden: Vectors, output: Vectors) -> Vectors:
+    """The first hidden unit is not rectified: it is the network's linear part."""
     np.maximum(hidden[1:], 0, out=hidden[1:])
-    logits: Vectors = fitted["output"] @ hidden
-    return logits
+    return log_softmax(output @ hidden)
 
 
 def _tool_bias(ranker: Ranker) -> Vectors:
     """What a tool brings to every step. Its vector and its name's words tell a shell or an editor from the rest."""
     catalog, fitted = ranker.catalog, weights()
-    if (bias := _tool_biases.get(catalog)) is None:
+    made_with, bias = _tool_biases.get(catalog, (None, fitted["bias"]))
+    if made_with is not fitted:
         kind = fitted["name_words"][catalog.vocabulary.name_buckets(len(fitted["name_words"]))].sum(axis=0)
         if ranker.tuned:
             kind += np.vecdot(catalog.vectors[:, None], fitted["vector"]) + fitted["vector_bias"]
         inputs = np.concatenate([catalog.traits, kind.T])
-        bias = _tool_biases[catalog] = np.einsum("hi,it->ht", fitted["tool"], inputs) + fitted["bias"][:, None]
+        bias = np.einsum("hi,it->ht", fitted["tool"], inputs) + fitted["bias"][:, None]
+        _tool_biases[catalog] = fitted, bias
     return bias
 
 

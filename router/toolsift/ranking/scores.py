@@ -1,6 +1,6 @@
 """How well each tool fits one text."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from toolsift.messages.features import MessageFeatures
 from toolsift.ranking.catalog import IndexedCatalog
-from toolsift.ranking.lessons import Lessons, taught_vectors
+from toolsift.ranking.lessons import USED, Lessons, taught_vectors
 from toolsift.ranking.shortlist import Shortlist
 from toolsift.ranking.weights import weights
 from toolsift.text.words import Terms
@@ -64,8 +64,13 @@ class Ranker:
     def __init__(self, catalog: IndexedCatalog, lessons: Lessons, *, tuned: bool) -> None:
         self.catalog, self.lessons, self.tuned = catalog, lessons, tuned
         self.serial = next(_serials)
+        self.counts = lru_cache(256)(partial(lessons.counts_by_row, catalog))
         self._taught = lessons.sums_by_row(catalog)
         self.vectors = taught_vectors(catalog, self._taught)
+
+    @cached_property
+    def knows_usage(self) -> bool:
+        return bool(self.lessons.counts and self.counts(USED).any())
 
     @property
     def is_large(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from toolsift.messages.conversation import Message
-from toolsift.messages.smalltalk import small_talk_chance
+from toolsift.messages.smalltalk import is_small_talk
 from toolsift.ranking.reader import Reader
 
 _PLAINLY_A_TASK = 0.9
@@ -17,9 +17,7 @@ def needs_no_tools(messages: Sequence[Message], end: int, reader: Reader) -> boo
         return False
     if not (text := messages[end - 1].text).strip():
         return end == 1
-    features, scores, *_ = reader.request(text)
+    features, scores, _, parts, _ = reader.request(text)
     if features.intent.task > _PLAINLY_A_TASK or scores.named or reader.ranker.was_taught(features.vectors[0]):
         return False
-    replies = [message for message in messages[: end - 1][-1:] if message.role == "assistant"]
-    probability = small_talk_chance(features.intent, replies)
-    return probability > (0.9 if scores.peak > 0.245 else 0.66)
+    return is_small_talk(messages[:end], parts, features.intent, scores.peak)
