@@ -23,6 +23,10 @@ class DamagedIndexError(VectorIndexError):
     """The stored bytes are not a whole index."""
 
 
+class OtherModelError(VectorIndexError):
+    """The index holds the vectors of another model."""
+
+
 class Sum(NamedTuple):
     total: Vectors
     terms: int
@@ -86,7 +90,7 @@ def check_origin(location: str, origin: tuple[int, str] | None, model: str | Non
             "Upgrade toolsift."
         )
     if model not in (None, stored_model):
-        raise VectorIndexError(
+        raise OtherModelError(
             f"The index at {location} holds vectors of the model {stored_model}, not of {model}. "
             "Use that model, or another location for this one."
         )

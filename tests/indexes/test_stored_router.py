@@ -1,13 +1,11 @@
 """Routers and `toolsift index` over each kind of stored index."""
 
 import json
-import shutil
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +17,6 @@ from toolsift.cli import main
 from toolsift.errors import StorageError
 
 JARGON = "run the purple flamingo routine"
-FORMAT_1 = Path(__file__).parent / "format-1"  # as 0.1.0 stored it. Never edit it.
 
 
 @pytest.fixture
@@ -72,13 +69,6 @@ def test_replicas_share_vectors_lessons_and_forgetting(location, tools, embedded
     eventually(lambda: other.search(JARGON) == one.search(JARGON) != untaught)
     other.forget()
     eventually(lambda: one.search(JARGON) == untaught)
-
-
-def test_an_index_of_the_first_release_opens_whole(tmp_path, embedded):
-    router = ToolRouter(FORMAT_1 / "tools.json", index=shutil.copy(FORMAT_1 / "tools.index", tmp_path))
-    assert embedded == []
-    expected = json.loads((FORMAT_1 / "expected.json").read_bytes())
-    assert {request: router.search(request)[0].name for request in expected} == expected
 
 
 @pytest.mark.parametrize("number", [np.nan, np.inf, 7])

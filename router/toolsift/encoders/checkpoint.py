@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import numpy.typing as npt
 
-from toolsift.encoders.tuning import ADAPTER
+from toolsift.encoders.tuning import ADAPTER, DEFAULT_ID_PREFIX
 from toolsift_indexes import Vectors
 
 Weight = npt.NDArray[Any]
@@ -55,7 +55,7 @@ def model_id(
     for weight in weights:
         for block in float_blocks(np.atleast_1d(weight)):
             digest.update(block.data)
-    return f"{'toolsift-default' if tuned else 'sentence-transformers'}@{digest.hexdigest()[:16]}"
+    return (DEFAULT_ID_PREFIX if tuned else "sentence-transformers@") + digest.hexdigest()[:16]
 
 
 def float_blocks(weight: Weight) -> Iterator[Vectors]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from toolsift.encoders.compiled import MANIFEST, CompiledEncoder, save_compiled
 from toolsift.encoders.embeddings import EmbeddingsEncoder
 from toolsift.encoders.protocol import Encoder
+from toolsift.encoders.rotation import FIRST_MODEL, RotatedEncoder
 from toolsift.encoders.tuning import ADAPTER, BASE_MODEL
 from toolsift.errors import ModelError, missing_extra
 from toolsift.runtime.cache import cache_folder, digest, make_room_for, mark_used
@@ -57,7 +58,8 @@ def _name_and_key(model: str | Path | None) -> tuple[str | None, str]:
 
 def _load_named(name: str | None, device: str, folder: Path) -> Encoder:
     if name and (Path(name) / MANIFEST).is_file():
-        return CompiledEncoder.load(Path(name))
+        encoder = CompiledEncoder.load(Path(name))
+        return RotatedEncoder(encoder.manifest, encoder.files) if encoder.id == FIRST_MODEL else encoder
     if device != "cpu":
         return _sentence_encoder(name, device)
     return _cached(folder, name or BASE_MODEL, lambda: _compile_named(name))

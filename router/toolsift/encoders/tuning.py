@@ -9,6 +9,7 @@ from toolsift_indexes import Vectors
 
 BASE_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 BASE_REVISION = "d6cffd338414d6a1c1f5decfad5fec62eebc90d5"  # the adapter fits these weights and no others
+DEFAULT_ID_PREFIX = "toolsift-default@"
 ADAPTER = Path(__file__).parent.parent / "data" / "adapter.safetensors"
 
 

@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from toolsift.encoders.protocol import Encoder
+from toolsift.encoders.rotation import FIRST_MODEL, ROTATED_FIRST_MODEL
+from toolsift.encoders.tuning import DEFAULT_ID_PREFIX
 from toolsift.errors import StorageError, missing_extra
 from toolsift.runtime.cache import digest
 from toolsift.storage.cache import VectorCache
-from toolsift_indexes import VectorIndex, VectorIndexError, Vectors, open_index
+from toolsift.storage.first_release import ReembeddedIndex, RotatedIndex
+from toolsift_indexes import OtherModelError, VectorIndex, VectorIndexError, Vectors, open_index
 
 logger = logging.getLogger("toolsift")
 
@@ -32,9 +35,20 @@ def storage_errors() -> Iterator[None]:
 def open_stored(location: str | Path, model: str | None) -> VectorIndex:
     try:
         with storage_errors():
-            return open_index(location, model)
+            return _open_for(location, model) if model else open_index(location, None)
     except ImportError as error:
         raise missing_extra("postgres") from error
+
+
+def _open_for(location: str | Path, model: str) -> VectorIndex:
+    if model.startswith(ROTATED_FIRST_MODEL):
+        return RotatedIndex(open_index(location, FIRST_MODEL))
+    try:
+        return open_index(location, model)
+    except OtherModelError:
+        if model.startswith(DEFAULT_ID_PREFIX) and open_index(location, None).describe().model == FIRST_MODEL:
+            return ReembeddedIndex(open_index(location, FIRST_MODEL), model)
+        raise
 
 
 class VectorStore:
