@@ -15,6 +15,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 from toolsift import ToolRouter
 from toolsift.cli import main
 from toolsift.errors import StorageError
+from toolsift_indexes import open_index
 
 JARGON = "run the purple flamingo routine"
 
@@ -115,6 +116,13 @@ def test_the_command_forgets(location, tools):
     assert index_command(location, "--forget", "get_weather")["learned_tools"] == 2
     forgotten = index_command(location, "--forget-all")
     assert (forgotten["learned_tools"], forgotten["vectors"]) == (0, 20)
+
+
+def test_the_command_forgets_a_tool_that_was_only_counted(location):
+    index = open_index(location, "model")
+    index.add_lessons({}, {("after", "a", "b"): 1, ("after", "b", "c"): 1})
+    index_command(location, "--forget", "a")
+    assert index.counts() == {("after", "b", "c"): 1}
 
 
 def test_the_command_creates_nothing_from_bad_input(location, saved):

@@ -42,7 +42,7 @@ def command(
         changes = _update(location, load_tools([*sources, *catalogs], mcp_config), model, prune=not keep_unused)
     index = open_stored(location, None if changes or model is None else _model_id(model))
     with storage_errors():
-        if forget and (unknown := set(forget) - index.sums().keys()):
+        if forget and (unknown := set(forget) - {*index.sums(), *(name for key in index.counts() for name in key[1:])}):
             raise StorageError(f"Nothing was learned about {min(unknown)!r}, so nothing was forgotten.")
         if forget or forget_all:
             index.clear_lessons(None if forget_all else forget)
