@@ -156,3 +156,24 @@ def test_inline_is_not_given_up_when_it_was_asked_for(router, provider, api):
         ask_at(router, provider, api, *OFFICIAL[api], tool_changes="inline")()
     with pytest.raises(SelectionError, match="tool_changes must be"):
         ask_at(router, provider, api, *OFFICIAL[api], tool_changes="inlined")
+
+
+def test_a_thread_that_opens_with_a_greeting_can_search_later(connect, provider):
+    caller = connect("messages", tool_changes="inline")
+    provider.script("Hello.", MISS, call("merge_pull_request"))
+    thread = {"type": "continue", "previous_message_id": caller.ask("Xin chào!", thread={"type": "create"}).raw.id}
+    assert caller.ask(WEATHER, thread=thread).calls == ["merge_pull_request"]
+    assert {SEARCH, "get_weather"} <= provider.requests[1].callable
+
+
+def test_another_process_offers_the_search_on_a_confirmation(connect, provider):
+    provider.script("Shall I?", "Done.")
+    first = connect("responses", tool_changes="inline").ask(WEATHER)
+    connect("responses", tool_changes="inline").ask("ok thanks", previous_response_id=first.raw.id)
+    assert SEARCH in provider.requests[1].callable
+
+
+def test_searches_are_bounded_though_the_search_tool_stays(connect, provider, api):
+    provider.script(*[MISS] * 10)
+    assert connect(api, tool_changes="inline").ask(WEATHER).calls == []
+    assert (len(provider.requests), "is not available" in repr(provider.requests[-1].body)) == (5, True)

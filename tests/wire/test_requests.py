@@ -234,3 +234,13 @@ def test_a_frameworks_control_tools_are_never_routed_away(connect, provider, emp
     caller.ask(WEATHER, tools=tools, tool_choice=REQUIRED[api])
     caller.ask("Xin chào!", tools=tools)
     assert all(own.keys() <= request.callable and len(request.callable) <= 15 for request in provider.requests)
+
+
+def test_requests_that_providers_take_are_not_refused(connect, provider, empty_router, catalog):
+    tools = [native("chat", tool) for tool in catalog]
+    tools[0]["function"]["parameters"] = {"type": "object", "properties": []}  # as PHP writes an empty map
+    allowed = [named("chat", tool["name"]) for tool in catalog[:16]]
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": allowed}}
+    provider.script("Done.")
+    connect("chat", "proxy", router=empty_router).ask(WEATHER, tools=tools, tool_choice=choice)
+    assert {tool["name"] for tool in catalog[:16]} <= provider.requests[0].callable

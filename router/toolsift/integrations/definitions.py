@@ -42,8 +42,10 @@ def move_marker(tools: list[Json], marker: Any) -> list[Json]:
 
 def is_control_tool(tool: Any) -> bool:
     """Whether a framework steers its own loop with this tool: a final result, a handoff or a plan."""
-    function = field(tool, "function") or tool
-    name, description = str(field(function, "name")), str(field(function, "description"))
+    function = tool.get("function", tool) if type(tool) is dict else None
+    if type(function) is not dict:
+        return False
+    name, description = str(function.get("name")), str(function.get("description"))
     if name.startswith("transfer_to_"):  # a bank's tool of that name takes an amount
         schema = field(function, "parameters") or field(function, "input_schema")
         return not field(schema, "properties") or description.startswith(_CONTROL_DESCRIPTIONS)

@@ -29,7 +29,7 @@ class Recovery:
 
     def _result(self, call: Call) -> str:
         binding = self._binding
-        if call.name != binding.search_name or not binding.offers_search:
+        if call.name != binding.search_name or not binding.offers_search or binding.searches >= MAX_SEARCHES:
             return unavailable(binding.aliases.outward(call.name))
         return binding.search(parse_object(call.arguments) if isinstance(call.arguments, str) else call.arguments)
 

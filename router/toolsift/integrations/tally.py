@@ -52,7 +52,8 @@ class Tally:
 
     _of_routers: ClassVar["WeakKeyDictionary[ToolRouter, Tally]"] = WeakKeyDictionary()
 
-    def __init__(self) -> None:
+    def __init__(self, *, cache_read: float = CACHE_READ, cache_write: float = CACHE_WRITE) -> None:
+        self._read, self._write = cache_read, cache_write
         self._counts, self._lock = Counts(), Lock()
         self._cached: TTLCache[int, bool] = TTLCache(_CACHED_PREFIXES, _CACHE_SECONDS)
 
@@ -103,7 +104,7 @@ class Tally:
                 name[:200] for name in missed if name in counts.missed or len(counts.missed) < _MISSED_NAMES
             )
             # A search reads the prompt again. The list that it changes is paid for by the next request.
-            again = searches * CACHE_READ * sum(tokens for _, tokens in (*request.prompt, *request.added))
+            again = searches * self._read * sum(tokens for _, tokens in (*request.prompt, *request.added))
             additions = self._charge([(request.prompt[0][0], 0), *request.added])
             counts.cost_routed += self._charge(request.prompt) + additions + again
             counts.cost_all += self._charge(request.unrouted_prompt)
@@ -116,7 +117,7 @@ class Tally:
             cached = total if prefix in self._cached else cached
             if number in (1, 2, len(prompt)):
                 self._cached[prefix] = True
-        return CACHE_READ * cached + CACHE_WRITE * (total - cached)
+        return self._read * cached + self._write * (total - cached)
 
 
 @dataclass

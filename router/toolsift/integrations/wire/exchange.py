@@ -57,8 +57,9 @@ class Exchange(ABC):
         except ConversationError:
             parse_conversation(items)  # which names the message by its place in the request
             raise
-        if self._continues and not self.thread and self.binding.selection.small_talk:
-            # "Yes" may confirm what only the provider remembers. An empty conversation gets the search tool.
+        if (self._continues or body.get("thread")) and not self.thread and self.binding.selection.small_talk:
+            # "Yes" may confirm what only the provider remembers, and a new thread can get the search tool only now.
+            # An empty conversation gets that tool.
             self.binding = self._bind([])
         self.binding.avoid_name_collision(self.guard.offered)
         self.guard.binding, self.guard.aliases = self.binding, self.binding.aliases
