@@ -42,8 +42,8 @@ def move_marker(tools: list[Json], marker: Any) -> list[Json]:
 
 def is_control_tool(tool: Any) -> bool:
     """Whether a framework steers its own loop with this tool: a final result, a handoff or a plan."""
-    function = tool.get("function", tool) if type(tool) is dict else None
-    if type(function) is not dict:
+    function = tool.get("function", tool) if isinstance(tool, dict) else getattr(tool, "__dict__", None)
+    if not isinstance(function, dict):
         return False
     name, description = str(function.get("name")), str(function.get("description"))
     if name.startswith("transfer_to_"):  # a bank's tool of that name takes an amount

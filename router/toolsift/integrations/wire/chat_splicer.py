@@ -22,6 +22,8 @@ class StreamedCall:
     fields: Json = field(default_factory=dict)
     name: str = ""
     pieces: list[str] = field(default_factory=list)
+    named_again: bool = False
+    """After whole arguments. That is an echo, unless more arguments follow: then it began a second call."""
     place: int | None = None
     """Its index among the calls that the caller sees, once it has been forwarded."""
 
@@ -30,10 +32,12 @@ class StreamedCall:
         name, arguments = _name(fragment), _arguments(fragment)
         if fragment.get("id") and self.fields.get("id") not in (None, fragment["id"]):
             return bool(arguments) and not name and not self._complete()
+        name = name or (self.name if self.named_again and arguments.strip() else "")
         return not (name and self.name and (arguments or name != self.name) and self._complete())
 
     def add(self, fragment: Json) -> None:
         self.fields = {key: value for key, value in fragment.items() if value and key != "index"} | self.fields
+        self.named_again |= bool(self.name) and _name(fragment) == self.name and self._complete()
         self.name += "" if _name(fragment) == self.name else _name(fragment)
         self.pieces += filter(None, [_arguments(fragment)])
 
@@ -55,9 +59,12 @@ class StreamedChoice:
     def call_for(self, fragment: Json) -> StreamedCall:
         peers = [call for call in self.calls if fragment.get("index") in (None, call.index)]
         same_id = [call for call in peers if fragment.get("id") and call.fields.get("id") == fragment["id"]]
-        if not (peers and (call := (same_id or peers)[-1]).continues_in(fragment)):
-            self.calls.append(call := StreamedCall(fragment.get("index")))
-        return call
+        last = (same_id or peers)[-1] if peers else None
+        if last and last.continues_in(fragment):
+            return last
+        repeats = last and last.named_again and _arguments(fragment) and not _name(fragment)
+        self.calls.append(StreamedCall(fragment.get("index"), name=last.name if last and repeats else ""))
+        return self.calls[-1]
 
 
 class ChatSplicer(Splicer):
