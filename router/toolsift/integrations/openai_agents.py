@@ -18,7 +18,7 @@ from anyio.to_thread import run_sync
 from openai import omit
 
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.agent_loop import bind_permitted, permitted_names
+from toolsift.integrations.agent_loop import FrameworkRouting, bind_permitted, permitted_names
 from toolsift.integrations.aliases import Aliases
 from toolsift.integrations.binding import Binding
 from toolsift.integrations.recovery import unavailable
@@ -39,7 +39,7 @@ def wrap(agent: Any, router: ToolRouter, **options: Any) -> Any:
         raise ToolsiftError(
             "In the Agents SDK, wrap the agent and not its model: router.wrap(Agent(name, model=model, tools=tools))."
         )
-    routing = Routing(router, **options)
+    routing: Routing = FrameworkRouting(router, **options)
     if isinstance(agent, _RoutedAgent):
         routing = routing.narrowed(agent.routing.permissions)
     routed = copy(agent)
@@ -162,7 +162,9 @@ def _bind(routing: Routing, conversation: Any, tools: Sequence[Any], choice: Any
     }
     concerns_routed = routed and choice in ("none", "required", *routed)
     unrouted = {_name(tool) for tool in tools} - routed.keys()
-    return bind_permitted(routing, conversation, routed.values(), unrouted, choice if concerns_routed else None)
+    return bind_permitted(
+        routing, conversation, routed.values(), unrouted, tool_choice=choice if concerns_routed else None
+    )
 
 
 def _name(tool: Tool) -> str:

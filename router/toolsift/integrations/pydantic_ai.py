@@ -1,9 +1,11 @@
 """`router.wrap(agent)` for pydantic-ai: the model is sent only the tools that a step needs, and the agent runs all."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, cast
+from urllib.parse import urlsplit
 
 from anyio.to_thread import run_sync
 from pydantic_ai import FunctionToolset, RunContext, Tool, ToolDefinition, ToolsetTool, WrapperToolset
@@ -11,14 +13,15 @@ from pydantic_ai import messages as m
 from pydantic_ai.agent import AbstractAgent, WrapperAgent
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ToolSearch
 from pydantic_ai.exceptions import RetryModelRequest
-from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.settings import ToolOrOutput
 from pydantic_ai.toolsets import AbstractToolset
 
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.agent_loop import bind_permitted, permitted_names
+from toolsift.integrations.agent_loop import FrameworkRouting, bind_permitted, permitted_names
 from toolsift.integrations.binding import Binding
 from toolsift.integrations.definitions import LABELS
+from toolsift.integrations.inline_client import InlineTools, ProviderModel
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.shadow import ShadowCount
 from toolsift.integrations.thinking import STALE_THINKING
@@ -27,12 +30,14 @@ from toolsift.router import ToolRouter
 from toolsift.tools.patterns import Spelling
 
 _SEARCH_TOOLSET = "toolsift"
+_INLINE_APIS = {"AnthropicModel": "messages", "OpenAIResponsesModel": "responses"}
+_SETTINGS_AGAINST = ("previous_response_id", "conversation_id", "context_management", "websocket")
 
 
 def wrap(agent: Any, router: ToolRouter, **options: Any) -> Any:
     if not isinstance(agent, AbstractAgent):
         raise ToolsiftError("In pydantic-ai, wrap the agent and not its model: router.wrap(Agent(model, tools=tools)).")
-    routing = Routing(router, **options)
+    routing: Routing = FrameworkRouting(router, **options)
     if isinstance(agent, RoutedPydanticAgent):
         agent, routing = agent.wrapped, routing.narrowed(agent.routing.permissions)
     return RoutedPydanticAgent(agent, routing)
@@ -57,6 +62,8 @@ class _RoutedRun(AbstractCapability[Any]):
     routing: Routing
     _binding: Binding | None = None
     _shadow: ShadowCount | None = None
+    _inline: InlineTools | None = None
+    _refused_inline: bool = False
     _drops_thinking: bool = False
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -80,13 +87,20 @@ class _RoutedRun(AbstractCapability[Any]):
         conversation = [{"role": "system", "content": part.content} for part in parameters.instruction_parts or ()]
         conversation += _conversation(request_context.messages)
         choice = settings.get("tool_choice")
-        bind = partial(_bind, self.routing, conversation, own, choice)
+        provider = None if self._refused_inline else _provider_model(request_context.model, settings)
+        inline = provider is not None and self.routing.goes_inline(*provider)
+        bind = partial(_bind, self.routing, conversation, own, choice, inline=inline)
         if self.routing.shadow:
-            self._shadow = await run_sync(ShadowCount, self.routing, conversation, bind)
+            self._shadow = await run_sync(ShadowCount, self.routing, conversation, bind, inline)
             return request_context
         binding = self._binding = await run_sync(bind)
+        names, self._inline = await run_sync(lambda: binding.selection.names), None
+        if provider and inline:
+            by_model = [message["role"] == "assistant" for message in conversation]
+            self._inline = InlineTools(self.routing, provider, binding, by_model)
+            names = [*names, *self._inline.names]
 
-        tools = [tool for tool in own if not _is_routed(tool) or tool.name in binding.selection.names]
+        tools = [tool for tool in own if not _is_routed(tool) or tool.name in names]
         if search := binding.search_tool:
             tools.append(ToolDefinition(parameters_json_schema=search.pop("parameters"), **search))
         outward, messages = binding.aliases.outward, request_context.messages
@@ -101,19 +115,30 @@ class _RoutedRun(AbstractCapability[Any]):
             model_request_parameters=replace(parameters, function_tools=outward(tools)),
         )
 
+    def get_wrapper_model(self, model: Any) -> Model | None:
+        if not (self._inline and hasattr(model, "client")):
+            return None
+        rewriting: Any = copy(model)
+        rewriting.__class__ = _with_own_client(model.__class__)
+        rewriting.client = self._inline.rewriting(model.client)
+        return cast(Model, rewriting)
+
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> m.ModelResponse:
-        """A request refused for thinking that was signed under other tools goes again without it."""
-        if self._drops_thinking or not self._binding or STALE_THINKING not in str(error):
+        """A request refused for stale thinking, or for inline changes, goes again without them."""
+        if self._binding and not self._drops_thinking and STALE_THINKING in str(error):
+            self._drops_thinking = True
+        elif self._inline and self._inline.repair(error):
+            self._refused_inline = True
+        else:
             raise error
-        self._drops_thinking = True
         raise RetryModelRequest from error
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: m.ModelResponse
     ) -> m.ModelResponse:
-        self._drops_thinking = False
+        self._drops_thinking = self._refused_inline = False
         if self._shadow:
             await run_sync(self._shadow.end, [call.tool_name for call in response.tool_calls])
         if not self._binding:
@@ -145,13 +170,35 @@ class _SearchableToolset(WrapperToolset[Any]):
         return await owner.call_tool(name, tool_args, ctx, tool)
 
 
-def _bind(routing: Routing, conversation: Any, tools: Collection[ToolDefinition], choice: Any = None) -> Binding:
+def _bind(
+    routing: Routing, conversation: Any, tools: Collection[ToolDefinition], choice: Any = None, **options: Any
+) -> Binding:
     routed = {tool.name: _definition(tool) for tool in tools if _is_routed(tool)}
     named = choice.function_tools if isinstance(choice, ToolOrOutput) else choice
     if isinstance(named, list):
         choice = {"tools": [name for name in named if name in routed]}
     unrouted = {tool.name for tool in tools} - routed.keys()
-    return bind_permitted(routing, conversation, routed.values(), unrouted, choice if routed else None)
+    return bind_permitted(
+        routing, conversation, routed.values(), unrouted, tool_choice=choice if routed else None, **options
+    )
+
+
+def _provider_model(model: Model, settings: Mapping[str, Any]) -> ProviderModel | None:
+    """None unless its API can change tools inline, and its requests hold the whole history."""
+    api = next((_INLINE_APIS[kind.__name__] for kind in type(model).__mro__ if kind.__name__ in _INLINE_APIS), None)
+    if not api or any(value and any(word in key for word in _SETTINGS_AGAINST) for key, value in settings.items()):
+        return None
+    return ProviderModel(api, urlsplit(model.base_url or "").hostname or "", model.model_name)
+
+
+@cache
+def _with_own_client(kind: Any) -> type:
+    """For a copy that serves one request. The provider's connections are not the copy's to open or close."""
+
+    async def stay(self: Any, *leaving: Any) -> Any:
+        return None if leaving else self
+
+    return type(kind.__name__, (kind,), {"client": None, "__aenter__": stay, "__aexit__": stay})
 
 
 def _is_routed(tool: ToolDefinition) -> bool:

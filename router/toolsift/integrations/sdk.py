@@ -54,6 +54,15 @@ def _routed(client: Any, routing: Routing) -> Any:
     return client
 
 
+def with_betas(client: Any, headers: Json, betas: Sequence[str]) -> Json:
+    """A request's headers, with these beside the betas that it or its client already asks for."""
+    if not betas:
+        return headers
+    own = {name.lower(): value for name, value in (dict(client.default_headers) | headers).items()}.get(_BETA)
+    others = {name: value for name, value in headers.items() if name.lower() != _BETA}
+    return others | {_BETA: ",".join(dict.fromkeys([*(own.split(",") if own else ()), *betas]))}
+
+
 def _is_sync(client: Any) -> bool:
     return not inspect.iscoroutinefunction(client.post)
 
@@ -132,12 +141,7 @@ class _SyncLink:
             _RAW_RESPONSE: "raw" if hasattr(self.client, "middleware") else "true",
             **(self.options.headers or {}),
         }
-        if betas:
-            own = {name.lower(): value for name, value in (dict(self.client.default_headers) | headers).items()}.get(
-                _BETA
-            )
-            headers = {name: value for name, value in headers.items() if name.lower() != _BETA}
-            headers[_BETA] = ",".join(dict.fromkeys([*(own.split(",") if own else ()), *betas]))
+        headers = with_betas(self.client, headers, betas)
         if hasattr(self, "raw"):  # a later round must not be answered with the first one's reply
             headers = {name: value for name, value in headers.items() if name.lower() != "idempotency-key"}
         self.raw = await _settled(self.request(self.options.model_copy(update=update | {"headers": headers})))

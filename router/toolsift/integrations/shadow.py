@@ -10,10 +10,10 @@ from toolsift.integrations.routing import Routing
 class ShadowCount:
     """Nothing here fails the request. Building one and `end` block."""
 
-    def __init__(self, routing: Routing, conversation: Any, bind: Callable[[], Binding]) -> None:
+    def __init__(self, routing: Routing, conversation: Any, bind: Callable[[], Binding], inline: bool = False) -> None:
         self._routing, self._request = routing, None
         try:
-            self._request = routing.tally and routing.tally.begin(bind(), conversation)
+            self._request = routing.tally and routing.tally.begin(bind(), conversation, inline=inline)
         except Exception as error:
             routing.note_failure(error)
 

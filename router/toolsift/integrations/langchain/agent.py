@@ -16,6 +16,7 @@ from langchain_core.tools import tool as make_tool
 from toolsift.catalog import load_catalog
 from toolsift.errors import SelectionError, missing_extra
 from toolsift.integrations.definitions import LABELS
+from toolsift.integrations.inline import ToolChanges
 from toolsift.integrations.langchain.messages import CallEditor
 from toolsift.integrations.langchain.request import RoutedRequest, make_request
 from toolsift.integrations.langchain.tools import bind_tools, name_of, own_name_of
@@ -57,6 +58,7 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
         allow: Allow | Callable[[AgentRequest], Allow | Awaitable[Allow]] = None,
         recover: bool = True,
         learn: bool = False,
+        tool_changes: ToolChanges = "auto",
         shadow: bool = False,
         **options: Any,
     ) -> None:
@@ -70,7 +72,9 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
             self.router = tools
         self._policy: Any = allow if _takes_request(allow) else None
         fixed: Any = None if self._policy else allow
-        self._routing = Routing(self.router, allow=fixed, recover=recover, learn=learn, shadow=shadow)
+        self._routing = Routing(
+            self.router, allow=fixed, recover=recover, learn=learn, tool_changes=tool_changes, shadow=shadow
+        )
 
     def _build_router(self, tools: Any, always_include: Iterable[str] = (), **options: Any) -> ToolRouter:
         if callable(tools) or isinstance(tools, Mapping | BaseTool):
@@ -124,7 +128,9 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
         if filtered_out := {tool.name for tool in self._registered} - present:  # by earlier middleware
             routing = routing.narrowed(lambda name: name not in filtered_out)
         messages = [request.system_message, *request.messages] if request.system_message else request.messages
-        routed = make_request(routing, messages, request.tools, request.tool_choice, control_names=self._control_names)
+        routed = make_request(
+            routing, request.model, messages, request.tools, request.tool_choice, control_names=self._control_names
+        )
         if not routing.shadow:
             self._check_pins(routed.offered, request.tools)
         return routed
@@ -188,11 +194,9 @@ def _takes_request(allow: Any) -> bool:
 
 def _overridden(request: ModelRequest[Any], routed: RoutedRequest) -> ModelRequest[Any]:
     search = routed.binding.search_tool
-    tools, model = routed.tools(search and _search_tool(**search)), request.model
-    if isinstance(model, BaseChatModel):
-        model = routed.adapted(model)
-        if not tools:  # under a `ProviderStrategy`, the agent would bind an empty list
-            model = model.model_copy(update={"bind_tools": partial(bind_tools, model)})
+    tools, model = routed.tools(search and _search_tool(**search)), routed.model()
+    if request.response_format and not tools and isinstance(model, BaseChatModel):  # the agent would bind an empty list
+        model = model.model_copy(update={"bind_tools": partial(bind_tools, model)})
     messages: Any = routed.messages[isinstance(request.system_message, SystemMessage) :]
     tool_choice = routed.binding.aliases.outward(request.tool_choice)
     return request.override(model=model, messages=messages, tools=tools, tool_choice=tool_choice)

@@ -12,18 +12,18 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableBinding
 
 from toolsift.errors import SelectionError, ToolsiftError
+from toolsift.integrations.agent_loop import FrameworkRouting
 from toolsift.integrations.langchain.messages import CallEditor, awaits_caller, joined, without_thinking
 from toolsift.integrations.langchain.request import make_request
 from toolsift.integrations.langchain.tools import TOOL_KEYS, bind_tools
 from toolsift.integrations.recovery import Recovery
-from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import Call, add_usage, without
 
 _USAGE_KEYS = ("token_usage", "usage")
 
 
 @dataclass
-class ModelRouting(Routing):
+class ModelRouting(FrameworkRouting):
     tools: Sequence[Any] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     """With `tools`, what `bind_tools` was given."""
@@ -48,8 +48,8 @@ class ModelCall:
         self._restricted = routing.permissions.restricted
         if self._restricted and "functions" in (*kwargs, *self._options, *getattr(model, "model_kwargs", ())):
             raise SelectionError("`allow` cannot be enforced on `functions`. Give them to bind_tools instead.")
-        recover = "conversation" not in kwargs  # a conversation kept by the provider would keep the search too
-        self.request = make_request(routing, messages, given, self._options.get("tool_choice"), recover=recover)
+        stored = "conversation" in kwargs
+        self.request = make_request(routing, model, messages, given, self._options.get("tool_choice"), stored=stored)
         binding = self._binding = self.request.binding
         self._recovery = Recovery(binding)
         # LangChain reports a call to a member of a namespace by the member's name alone.
@@ -70,7 +70,7 @@ class ModelCall:
             replies = [_as_reply(generation.message) for generation in self._result.generations]
             if not (results := self._hidden_results(replies)):
                 return False
-            self.request.messages += [replies[0], *results]
+            self.request.add_hidden_round([replies[0], *results])
             self._earlier.append(self.editor()(replies[0]))
             self._result = None
             if self._unbound.rate_limiter:  # LangChain has counted the first request only
@@ -135,7 +135,7 @@ class ModelCall:
         if "tool_choice" in options:
             options["tool_choice"] = self._binding.aliases.outward(options["tool_choice"])
         try:
-            model: Any = bind_tools(self.request.adapted(self._unbound), tools, **options)
+            model: Any = bind_tools(self.request.model(), tools, **options)
         except NotImplementedError as error:
             raise ToolsiftError(f"Cannot route {type(self._unbound).__name__}: it has no bind_tools.") from error
         kwargs: dict[str, Any] = {}
