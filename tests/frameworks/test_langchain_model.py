@@ -495,3 +495,10 @@ def test_a_handoff_is_never_routed_away(router, provider):
     payment = tool("transfer_to_account", description="Send money.")(add)
     router.wrap(ChatOpenAI(model="model")).bind_tools([handoff, payment]).invoke("Xin chào!")
     assert provider.requests[0].names == ["transfer_to_billing"]
+
+
+@whole_and_streamed
+def test_a_picture_beside_a_search_is_returned_in_the_older_format_too(router, provider, ask):
+    provider.script(Reply(calls=SEARCH.calls, extras=[PICTURE]), "Done.")
+    reply = ask(router.wrap(ChatOpenAI(model="model", use_responses_api=True, output_version="v0")), WEATHER)
+    assert [item["result"] for item in reply.additional_kwargs["tool_outputs"]] == [PICTURE["result"]]

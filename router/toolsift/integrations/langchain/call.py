@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableBinding
 
 from toolsift.errors import SelectionError, ToolsiftError
 from toolsift.integrations.agent_loop import FrameworkRouting
-from toolsift.integrations.langchain.messages import CallEditor, awaits_caller, joined, without_thinking
+from toolsift.integrations.langchain.messages import CallEditor, awaits_caller, joined, tool_outputs, without_thinking
 from toolsift.integrations.langchain.request import make_request
 from toolsift.integrations.langchain.tools import TOOL_KEYS, bind_tools
 from toolsift.integrations.recovery import Recovery
@@ -100,6 +100,8 @@ class ModelCall:
                 "usage_metadata": self.usage,
                 "response_metadata": self._metadata(message.response_metadata),
             }
+            if outputs := [item for each in (*self._earlier, message) for item in tool_outputs(each)]:
+                update["additional_kwargs"] = message.additional_kwargs | {"tool_outputs": outputs}
             generations.append(
                 ChatGeneration(message=message.model_copy(update=update), generation_info=generation.generation_info)
             )

@@ -71,7 +71,12 @@ class CallEditor:
 
 def awaits_caller(reply: AIMessage) -> bool:
     """Whether it holds an item, other than a function call, that the caller may have to answer."""
-    return any(map(_unsettled_kind, [*reply.content, *reply.additional_kwargs.get("tool_outputs", ())]))
+    return any(map(_unsettled_kind, [*reply.content, *tool_outputs(reply)]))
+
+
+def tool_outputs(reply: BaseMessage) -> list[Any]:
+    """Where `output_version="v0"` keeps the items of OpenAI's built-in tools."""
+    return list(reply.additional_kwargs.get("tool_outputs", ()))
 
 
 def _unsettled_kind(block: Any) -> str:

@@ -171,7 +171,7 @@ def _if_permitted(tool: Any, permissions: Permissions) -> Any:
 
 
 def _is_claude(model: Any) -> bool:
-    return isinstance(model, BaseChatModel) and model._llm_type == "anthropic-chat"
+    return hasattr(type(model), "_async_client") and model._llm_type == "anthropic-chat"
 
 
 def _inline_model(routing: Routing, model: Any) -> ProviderModel | None:
@@ -186,6 +186,7 @@ def _provider_model(model: Any) -> ProviderModel | None:
     chat: Any = model
     if _is_claude(model):
         return ProviderModel("messages", chat._async_client.base_url.host, chat.model)
-    if not hasattr(model, "_use_responses_api") or not chat._use_responses_api({}) or chat.use_previous_response_id:
+    client = getattr(model, "root_async_client", None)
+    if not client or not hasattr(model, "_use_responses_api") or chat.use_previous_response_id:
         return None
-    return ProviderModel("responses", chat.root_async_client.base_url.host, chat.model_name)
+    return ProviderModel("responses", client.base_url.host, chat.model_name) if chat._use_responses_api({}) else None

@@ -11,7 +11,7 @@ from langchain_core.outputs import ChatGenerationChunk
 
 from toolsift.errors import ToolsiftError
 from toolsift.integrations.langchain.call import ModelCall
-from toolsift.integrations.langchain.messages import next_index, shifted, without_thinking
+from toolsift.integrations.langchain.messages import next_index, shifted, tool_outputs, without_thinking
 from toolsift.integrations.values import without
 from toolsift.integrations.wire.chat_splicer import StreamedCall, StreamedChoice
 
@@ -70,7 +70,9 @@ class ChunkStream:
                 metadata = (chunk.generation_info or {}) | message.response_metadata
                 kept = {key: value for key, value in metadata.items() if key in _PER_CHUNK_METADATA}
                 self._waiting.append(message.model_copy(update={"response_metadata": kept}))
-                self._answering |= bool(without_thinking(message).content or message.tool_call_chunks)
+                self._answering |= bool(
+                    without_thinking(message).content or message.tool_call_chunks or tool_outputs(message)
+                )
             while self._answering and self._waiting:
                 yield self._renumbered(self._waiting.pop(0))
 
