@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from toolsift.catalog import ToolSpec
 from toolsift.catalog.load import load_entries
+from toolsift.catalog.overlay import Overlay, OverlaySource
 from toolsift.encoders.loading import load_encoder
 from toolsift.errors import ConversationError, SelectionError, ToolsiftError
 from toolsift.messages.conversation import Message, as_list, parse_conversation
@@ -18,6 +19,7 @@ from toolsift.ranking.state import CatalogState
 from toolsift.ranking.teaching import LessonBatch
 from toolsift.runtime.faults import Faults
 from toolsift.selection.constraints import check_limit, check_pins
+from toolsift.selection.explain import Explanation, explain
 from toolsift.selection.permissions import Allow, Permissions
 from toolsift.selection.replay import StepCache
 from toolsift.selection.result import Hit, Selection
@@ -46,6 +48,7 @@ class ToolRouter:
     `tools` are functions, LangChain tools, pydantic models, dicts, or the path of a catalog.
     `model` is a hub name, a folder, a SentenceTransformer or LangChain `Embeddings`.
     `index` is a file or a `postgresql://` URL, which keeps the vectors and what was learned.
+    `overlay` is a file that adds examples, groups or descriptions to tools, and hides others.
     """
 
     def __init__(
@@ -59,6 +62,7 @@ class ToolRouter:
         model: Any = None,
         device: str = "cpu",
         index: str | Path | None = None,
+        overlay: OverlaySource = None,
         progress: Progress | None = None,
     ) -> None:
         check_limit("max_tools", max_tools)
@@ -67,13 +71,13 @@ class ToolRouter:
         self.always_include = tuple(name_list(always_include))
         self.skip_small_talk = skip_small_talk
         check_pins(self.always_include, max_tools, 0)
-        tools = _listed(tools)
+        tools, self.overlay = _listed(tools), Overlay(overlay)
         self.encoder = load_encoder(model, device)
         self.index = None if index is None else open_stored(index, self.encoder.id)
         self._faults = Faults()
         self.learner = Learner(self.index, self._faults)
         self.clear_cache()
-        self._state = CatalogState(self.encoder, self.index, self.always_include, progress, self._faults)
+        self._state = CatalogState(self.encoder, self.index, self.always_include, progress, self._faults, self.overlay)
         self._state.replace(tools)
         if self.always_include:
             self.step(()).check_pins(max_tools)
@@ -138,11 +142,17 @@ class ToolRouter:
             raise SelectionError(f"search needs a text and a k of 0 or more, not {type(text).__name__} and {k}.")
         return self.step((), allow=allow).search(text, k)
 
+    def explain(self, conversation: Any, tool: str, *, max_tools: int | None = None, **options: Any) -> Explanation:
+        """Why `select`, given the same, does or does not bind this tool, and what to change."""
+        cap = self.max_tools if max_tools is None else max_tools
+        check_limit("max_tools", cap)
+        return explain(self.step(conversation, **options), tool, self.overlay, cap, self.max_tokens)
+
     def step(
         self, conversation: Any, *, allow: Allow = None, tool_choice: Any = None, tools: Iterable[Any] = ()
     ) -> Step:
         """One call's view of the router. Integrations hold it through a `Binding`."""
-        items, permissions = as_list(conversation), Permissions(allow)
+        items, permissions = as_list(conversation), Permissions(allow, deny=self.overlay.hidden)
         self.learner.refresh_soon()
         view = self._state.view(list(tools), self.learner.lessons)
         permitted = permissions.mask(view.ranker.catalog.tool_names) if permissions.restricted else None

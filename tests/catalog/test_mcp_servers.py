@@ -15,7 +15,7 @@ from starlette.responses import Response
 from loopback import serving
 from toolsift.catalog.mcp import oauth
 from toolsift.catalog.mcp_servers import load_mcp_servers
-from toolsift.cli.options import load_tools
+from toolsift.cli.options import load_entries
 from toolsift.errors import CatalogError
 
 SCRIPT = str(Path(__file__).with_name("paged_server.py"))
@@ -55,7 +55,7 @@ def test_stdio_and_http_servers_are_listed_page_by_page(config, serve, monkeypat
         remote={"url": f"{url}/mcp", "headers": {"X-Key": "${env:KEY}"}},
         off={"command": "${UNSET}", "disabled": True},
     )
-    tools = load_tools([], path)
+    tools = [entry.tool for entry in load_entries([], path)]
     assert [tool["name"] for tool in tools] == [
         f"{server}__{name}" for server in ("local", "remote") for name in ("search", "notes_read", "write_note")
     ]

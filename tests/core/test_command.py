@@ -17,17 +17,28 @@ def run(*arguments, **options):
 def test_route_prints_tools_reasons_and_savings():
     result = run("route", "Thời tiết Huế bây giờ thế nào?")
     assert result.exit_code == 0
-    assert all(part in result.stdout for part in ("get_weather", "meaning", "tokens saved"))
+    assert all(part in result.stdout for part in ("get_weather", "meaning", "tokens sent"))
 
 
 def test_route_json_from_standard_input(router):
     report = json.loads(run("route", "-", "--json", input="email Lan").stdout)
     selection = router.select("email Lan")
-    assert (report["tools"], report["tokens_saved"]) == (selection.names, selection.tokens_saved)
+    assert (report["tools"], report["tokens_sent"]) == (selection.names, selection.tokens_sent)
     assert json.loads(run("route", "Xin chào!", "--json").stdout)["small_talk"]
 
 
-@pytest.mark.parametrize("option", ["--catalog", "--always-include", "--tool-choice"])
+def test_route_why():
+    shown = run("route", "Is it raining in Hue?", "--why", "merge_pull_request").stdout
+    assert all(part in shown for part in ("not bound: rank", "Outranked by", "get_weather", "Signals", "examples"))
+    report = json.loads(run("route", "email Lan", "--why", "send_email", "--allow", "get_*", "--json").stdout)
+    assert (report["bound"], report["cause"]) == (False, "forbidden")
+
+
+def test_route_keeps_to_a_budget():
+    assert 0 < json.loads(run("route", "email Lan", "--max-tokens", "300", "--json").stdout)["tokens_sent"] <= 300
+
+
+@pytest.mark.parametrize("option", ["--catalog", "--always-include", "--tool-choice", "--why", "--overlay"])
 def test_a_mistake_is_one_line(option):
     result = run("route", "email Lan", option, "nope")
     assert result.exit_code == 2

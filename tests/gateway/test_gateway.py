@@ -114,6 +114,10 @@ async def test_a_search_finds_the_tools_of_every_server(client, query):
     assert found == {}
 
 
+async def test_a_search_says_when_nothing_fits(client):
+    assert await search(client, "translate this poem into Klingon") == {"tools": [], "note": "No tool fits this query."}
+
+
 async def test_a_call_reaches_its_own_server_under_its_own_name(client):
     assert await answer(client, "modern__mail_send", to="Lan") == {"tool": "mail.send", "to": "Lan"}
     assert len({(await answer(client, f"{era}__status"))["pid"] for era in ERAS}) == 2

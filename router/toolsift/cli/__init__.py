@@ -11,7 +11,8 @@ from toolsift.errors import ToolsiftError
 
 SUMMARIES = {
     "route": "Show the tools that a request would bind.",
-    "bench": "Measure recall on labelled turns.",
+    "bench": "Measure recall and cost on logged runs or labelled turns.",
+    "learn": "Teach a stored index from logged runs.",
     "lint": "Find tool definitions that a model will misuse.",
     "index": "Build, update or describe a stored index.",
     "compile": "Write the compiled model to a folder, to serve without a network.",

@@ -1,14 +1,22 @@
-"""`toolsift bench`: recall on labelled turns."""
+"""`toolsift bench`: recall and cost on logged runs, or recall on labelled turns."""
 
 import json
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from toolsift.cli.options import router_options
+from toolsift.cli.terminal import print_lines, print_tables, progress_bar
+
 if TYPE_CHECKING:
-    from toolsift.evaluation import EvalSet, Report
+    from toolsift.evaluation import Prices, Report, RunsReport
+
+DEFAULT_RUNS = 500
 
 
 def _check_share(_context: click.Context, _option: click.Parameter, share: float | None) -> float | None:
@@ -17,48 +25,97 @@ def _check_share(_context: click.Context, _option: click.Parameter, share: float
     return share
 
 
+def _parse_prices(_context: click.Context, _option: click.Parameter, text: str | None) -> "Prices":
+    from toolsift.evaluation import Prices
+
+    if text is None:
+        return Prices()
+    try:
+        given = {key.strip(): float(price) for key, price in (part.split("=") for part in text.split(","))}
+        valid = all(0 <= price < math.inf for price in given.values())
+        plain = given.pop("input")
+        if valid and plain:
+            return Prices(**{key.replace("-", "_"): price / plain for key, price in given.items()}, per_million=plain)
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise click.BadParameter(
+        "give the input's, and any others, as in input=3,cache-read=0.3,cache-write=3.75,output=15"
+    )
+
+
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--max-tools", "-k", default=15, show_default=True, type=click.IntRange(min=1), help="The cap.")
-@click.option("--model", help="An embedding model's name or folder, in place of the default.")
-@click.option("--limit", type=click.IntRange(min=1), help="Use a fixed sample of this many turns a set.")
+@router_options
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"Use a fixed sample of this many turns or runs a set.  [default: every turn, {DEFAULT_RUNS} runs]",
+)
+@click.option(
+    "--prices",
+    metavar="PRICES",
+    callback=_parse_prices,
+    help="For runs, of a million tokens: input=3,cache-read=0.3,cache-write=3.75,output=15.",
+)
+@click.option("--quick", is_flag=True, help="For runs: do not try larger caps, pins or learning.")
 @click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON, shares from 0 to 1.")
 @click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Write a report of every miss.")
 @click.option(
     "--min-recall",
     type=float,
     callback=_check_share,
-    help="Exit with status 1 if mean recall at --max-tools is below this share, such as 0.9.",
+    help="Exit with status 1 if mean recall at --max-tools (of first uses, for runs) is below this share, such as 0.9.",
 )
 def command(
     paths: tuple[Path, ...],
-    max_tools: int,
-    model: str | None,
     limit: int | None,
+    prices: "Prices",
+    quick: bool,
     as_json: bool,
     html: Path | None,
     min_recall: float | None,
+    **options: Any,
 ) -> None:
-    """Measure how many of the tools that labelled turns need get bound.
+    """Measure how many of the tools that your traffic needs get bound, and at what cost.
 
     \b
+    toolsift bench tools.json runs.jsonl  a catalog, then logs of conversations
+    toolsift bench record.jsonl           a log that holds its tools
+    toolsift bench tools.json turns.csv   a catalog, then labelled turns as CSV or JSON lines
+    toolsift bench FOLDER...              sets (tools.jsonl, and runs.jsonl or queries.jsonl)
     toolsift bench                        the bundled, model-labelled sample
-    toolsift bench tools.json turns.csv   a catalog, then turns as CSV or JSON lines
-    toolsift bench FOLDER...              sets (tools.jsonl, queries.jsonl), or folders of them
 
-    Turns have the columns or keys `query` and `tools`; empty `tools` marks small talk.
+    A log holds messages or request bodies of OpenAI, Anthropic or LangChain, OpenTelemetry GenAI spans, or
+    Claude Code transcripts. Turns have the columns or keys `query` and `tools`; empty `tools` marks small talk.
     """
-    from toolsift.evaluation import load_sets, render_html
+    from toolsift.evaluation import RunsReport, evaluate_runs, load_runs, render_html
+    from toolsift.evaluation.logs.sets import holds_runs
 
     # `--html tools.json turns.csv`, with the report's name forgotten, must not overwrite the catalog.
     if html and (html.suffix.lower() not in (".html", ".htm") or not html.parent.is_dir()):
         raise click.BadParameter("name an .html file in a folder that exists.", param_hint="--html")
-    sets = [each.sample(limit) if limit else each for each in load_sets(*paths)]
-    report = _evaluate(sets, model, max_tools)
+    if (
+        (index := options["index"])
+        and "://" not in index
+        and "=" not in index
+        and not Path(index).expanduser().exists()
+    ):
+        raise click.BadParameter(f"{index} does not exist.", param_hint="--index")
+    report: Report | RunsReport
+    with progress_bar() as progress:
+        if paths and holds_runs(paths[-1]):
+            sets = load_runs(*paths, limit=limit or DEFAULT_RUNS, progress=progress)
+            click.echo(f"Indexing tools and replaying {sum(len(each.runs) for each in sets):,} runs...", err=True)
+            report = evaluate_runs(sets, prices=prices, compare=not quick, progress=progress, **options)
+        else:
+            report = _evaluate_turns(paths, limit, progress, options)
     if as_json:
         click.echo(json.dumps(report.to_dict(), indent=2))
+    elif isinstance(report, RunsReport):
+        _print_runs(report)
     else:
-        _print(report)
+        _print_turns(report)
     if html:
         try:
             html.write_text(render_html(report), encoding="utf-8", errors="replace")
@@ -66,50 +123,37 @@ def command(
             raise click.BadParameter(f"cannot write it: {error.strerror}.", param_hint="--html") from error
         click.echo(f"Wrote {html}", err=True)
     if min_recall is not None and round(report.recall, 9) < min_recall:
-        raise click.ClickException(f"Recall at {max_tools} is {report.recall:.4f}, below {min_recall}.")
+        raise click.ClickException(f"Recall at {report.max_tools} is {report.recall:.4f}, below {min_recall}.")
 
 
-def _evaluate(sets: "list[EvalSet]", model: str | None, max_tools: int) -> "Report":
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+def _evaluate_turns(
+    paths: Sequence[Path], limit: int | None, progress: Callable[[str, int, int], None], options: dict[str, Any]
+) -> "Report":
+    from toolsift.evaluation import ToolsiftRetriever, evaluate, load_sets
 
-    from toolsift.evaluation import ToolsiftRetriever, evaluate
-
-    console = Console(stderr=True)
-    turns = sum(len(each.turns) for each in sets)
-    console.print(f"Indexing tools and routing {turns:,} turns...", highlight=False)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Routing", total=turns)
-        retriever = partial(ToolsiftRetriever, model=model)
-        return evaluate(sets, retriever, max_tools=max_tools, on_turn=partial(progress.advance, task))
+    sets = [each.sample(limit) if limit else each for each in load_sets(*paths)]
+    turns, done = sum(len(each.turns) for each in sets), count(1)
+    click.echo(f"Indexing tools and routing {turns:,} turns...", err=True)
+    retriever = partial(ToolsiftRetriever, **options)
+    return evaluate(
+        sets, retriever, max_tools=options["max_tools"], on_turn=lambda: progress("Routing", next(done), turns)
+    )
 
 
-def _print(report: "Report") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
+def _print_turns(report: "Report") -> None:
     from toolsift.evaluation import tables
 
-    # Told the terminal's real width, rich would cut figures short to fit it.
-    console = Console(highlight=False, width=1000)
     facets = [table for each in report.sets for table in tables.facet_tables(report, each)]
-    for table in [*facets, tables.behaviour_table(report), tables.recall_table(report)]:
-        drawn = Table(
-            title=Text(table.title),
-            title_justify="left",
-            box=box.SIMPLE_HEAD,
-            padding=(0, 0, 0, 1),
-            pad_edge=False,
-            show_edge=False,
-        )
-        for place, (title, *cells) in enumerate(zip(table.header, *table.rows, strict=True)):
-            width = max(Text(text).cell_len for text in [*title.split(), *cells])
-            drawn.add_column(title, justify="right" if place else "left", width=width)
-        for row in table.rows:
-            drawn.add_row(*map(Text, row), style="bold" if table.ends_with_mean and row is table.rows[-1] else "")
-        console.print()
-        console.print(drawn)
+    print_tables([*facets, tables.behaviour_table(report), tables.recall_table(report)])
     click.echo(f"\n{tables.verdict(report)}")
+
+
+def _print_runs(report: "RunsReport") -> None:
+    from toolsift.evaluation.replay import tables
+    from toolsift.evaluation.replay.advice import advise
+
+    for each in report.sets:
+        print_tables(tables.set_tables(each, report.prices))
+        notes = tables.notes(each)
+        print_lines(["", *notes, *([""] if notes else []), *advise(each)])
+    print_tables(tables.mean_tables(report))

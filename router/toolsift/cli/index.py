@@ -6,7 +6,8 @@ from typing import Any
 import click
 import orjson
 
-from toolsift.cli.options import catalog_options, load_tools
+from toolsift.cli.options import catalog_options, load_entries, model_option, overlay_option
+from toolsift.cli.terminal import progress_bar
 from toolsift.errors import StorageError
 
 
@@ -14,7 +15,8 @@ from toolsift.errors import StorageError
 @click.argument("location")
 @click.argument("sources", nargs=-1)
 @catalog_options
-@click.option("--model", metavar="NAME", help="The embedding model: a hub name or a folder.")
+@overlay_option
+@model_option
 @click.option("--keep-unused", is_flag=True, help="Keep the vectors of other tools, for catalogs that share the index.")
 @click.option("--forget", metavar="TOOL", multiple=True, help="Drop what was learned about this tool. Repeatable.")
 @click.option("--forget-all", is_flag=True, help="Drop all that was learned.")
@@ -24,6 +26,7 @@ def command(
     sources: tuple[str, ...],
     catalogs: tuple[str, ...],
     mcp_config: Path | None,
+    overlay: Path | None,
     model: str | None,
     keep_unused: bool,
     forget: tuple[str, ...],
@@ -39,7 +42,9 @@ def command(
 
     changes = {}
     if sources or catalogs or mcp_config:
-        changes = _update(location, load_tools([*sources, *catalogs], mcp_config), model, prune=not keep_unused)
+        changes = _update(
+            location, load_entries([*sources, *catalogs], mcp_config), model, overlay, prune=not keep_unused
+        )
     index = open_stored(location, None if changes or model is None else _model_id(model))
     with storage_errors():
         if forget and (unknown := set(forget) - {*index.sums(), *(name for key in index.counts() for name in key[1:])}):
@@ -61,23 +66,18 @@ def command(
         click.echo("\n".join(f"{key.replace('_', ' '):<15}{value}" for key, value in facts.items()))
 
 
-def _update(location: str, tools: list[Any], model: str | None, *, prune: bool) -> dict[str, int]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
+def _update(location: str, tools: list[Any], model: str | None, overlay: Path | None, *, prune: bool) -> dict[str, int]:
     from toolsift.router import ToolRouter
 
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Embedding", total=None)
-        router = ToolRouter(
-            tools,
-            model=model,
-            index=location,
-            progress=lambda done, total: bar.update(task, completed=done, total=total),
-        )
-    embedded = int(bar.tasks[0].completed)
+    embedded = 0
+
+    def note(done: int, total: int) -> None:
+        nonlocal embedded
+        embedded = done
+        progress("Embedding", done, total)
+
+    with progress_bar() as progress:
+        router = ToolRouter(tools, model=model, index=location, overlay=overlay, progress=note)
     return {"tools": len(router.specs), "embedded": embedded, "deleted": router.prune() if prune else 0}
 
 

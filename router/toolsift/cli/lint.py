@@ -1,12 +1,12 @@
 """`toolsift lint`"""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import click
 import orjson
 
-from toolsift.cli.options import catalog_options, load_entries
+from toolsift.cli.options import catalog_options, load_entries, overlay_option
+from toolsift.cli.terminal import print_lines
 from toolsift.runtime.garbage import collector_paused
 
 SUMMARY_ABOVE = 40  # findings; more than a person reads one by one
@@ -19,6 +19,7 @@ def _split(context: click.Context, option: click.Parameter, values: tuple[str, .
 @click.command()
 @click.argument("sources", nargs=-1)
 @catalog_options
+@overlay_option
 @click.option("--select", metavar="RULES", multiple=True, callback=_split, help="Only these: TS3,look-alike.")
 @click.option(
     "--ignore",
@@ -48,6 +49,7 @@ def command(
     sources: tuple[str, ...],
     catalogs: tuple[str, ...],
     mcp_config: Path | None,
+    overlay: Path | None,
     select: list[str],
     ignore: list[str],
     severity: str,
@@ -66,31 +68,26 @@ def command(
     from toolsift.lint.rules import RULES, SEVERITIES
 
     if show_rules:
-        _print(report.rule_list())
+        print_lines(report.rule_list())
         return
     if not (sources or catalogs or mcp_config):
         raise click.UsageError("Name a catalog: toolsift lint tools.json")
     entries = load_entries([*sources, *catalogs], mcp_config)
     reported = SEVERITIES[: SEVERITIES.index(severity) + 1]
     minor = [rule.name for rule in RULES.values() if rule.severity not in reported]
-    findings = lint(entries, select=select or ["ALL"], ignore=ignore + minor)
+    findings = lint(entries, select=select or ["ALL"], ignore=ignore + minor, overlay=overlay)
     places = {entry.name: entry.place for entry in entries if entry.name}
     if as_json or output_format == "json":
         click.echo(orjson.dumps(report.as_records(findings, places), option=orjson.OPT_INDENT_2))
     else:
         if statistics:
-            _print(report.statistics(findings))
+            print_lines(report.statistics(findings))
         elif output_format == "concise":
-            _print(report.concise(findings, places))
+            print_lines(report.concise(findings, places))
         elif output_format == "summary" or (output_format is None and len(findings) > SUMMARY_ABOVE):
-            _print(report.summary(findings, places))
+            print_lines(report.summary(findings, places))
         else:
-            _print(report.grouped(findings, places))
+            print_lines(report.grouped(findings, places))
         click.echo(report.total(findings, len(places)))
     if findings and not exit_zero:
         raise SystemExit(1)
-
-
-def _print(lines: Iterable[str]) -> None:
-    for line in lines:  # a catalog's text must not reach the terminal as escape codes
-        click.echo(line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line))

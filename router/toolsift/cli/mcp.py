@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from toolsift.cli.options import index_option, model_option, overlay_option
 from toolsift.errors import CatalogError
 from toolsift.runtime.cache import digest
 
@@ -34,8 +35,9 @@ _SERVING = "TOOLSIFT_MCP_SERVING"
     show_default=True,
     help="Cancel a call that gives no result or progress for this long.",
 )
-@click.option("--model", metavar="NAME", help="The embedding model: a hub name or a folder.")
-@click.option("--index", metavar="LOCATION", help="A stored index: a file or a postgresql:// URL.")
+@overlay_option
+@model_option
+@index_option
 def command(
     config: Path,
     http: bool,
@@ -46,6 +48,7 @@ def command(
     always_include: tuple[str, ...],
     login: bool,
     timeout: float,
+    overlay: Path | None,
     model: str | None,
     index: str | None,
 ) -> None:
@@ -59,6 +62,7 @@ def command(
     import anyio
     from mcp.server import Server
 
+    from toolsift.catalog.overlay import Overlay
     from toolsift.router import ToolRouter
     from toolsift.servers.gateway import serving
     from toolsift.servers.gateway.rules import Rules
@@ -71,9 +75,9 @@ def command(
         return anyio.run(serving.serve_stdio, nullcontext(Server("toolsift")))
     servers = [server.model_copy(update={"env": server.env | {_SERVING: f"{marks} {mark}"}}) for server in servers]
 
-    make_router = cache(lambda: ToolRouter(model=model, index=index))
+    make_router = cache(lambda: ToolRouter(model=model, index=index, overlay=overlay))
     shared = http or host is not None or port is not None
-    rules = Rules(allow=allow, deny=deny, always_include=always_include)
+    rules = Rules(allow=allow, deny=(*deny, *Overlay(overlay).hidden), always_include=always_include)
     gateway = open_gateway(servers, rules, make_router, timeout=timeout, shared=shared)
     if not shared:
         return anyio.run(serving.serve_stdio, gateway)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from toolsift.cli.options import catalog_options, load_tools
+from toolsift.cli.options import catalog_options, load_entries, router_options
 from toolsift.errors import SelectionError, missing_extra
 
 if TYPE_CHECKING:
@@ -20,20 +20,9 @@ if TYPE_CHECKING:
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8484, show_default=True, help="0 takes a free one.")
 @catalog_options
-@click.option("--max-tools", type=click.IntRange(min=1), default=15, show_default=True, help="The most to bind.")
-@click.option(
-    "--max-tokens",
-    type=click.IntRange(min=1),
-    default=20_000,
-    show_default=True,
-    help="A budget for the bound schemas.",
-)
-@click.option("--skip-small-talk/--no-skip-small-talk", default=True, help="Whether small talk binds no tools.")
-@click.option("--always-include", metavar="PATTERN", multiple=True, help="Bind these tools on every turn. Repeatable.")
+@router_options
 @click.option("--allow", metavar="PATTERN", multiple=True, help="Permit only these tools. Repeatable.")
 @click.option("--deny", metavar="PATTERN", multiple=True, help="Forbid these tools. Repeatable.")
-@click.option("--model", help="An embedding model's hub name or folder.")
-@click.option("--index", metavar="PATH_OR_URL", help="Keep the catalog's vectors, and what is learned, here.")
 @click.option("--recover/--no-recover", default=True, show_default=True, help="Let the model search after a miss.")
 @click.option("--learn", is_flag=True, help="Learn from the calls that the model makes.")
 @click.option(
@@ -66,7 +55,7 @@ def command(
     record: Path | None,
     max_body_mb: int,
     verbose: bool,
-    **router_options: Any,
+    **options: Any,
 ) -> None:
     """Route the tools of OpenAI and Anthropic requests over HTTP.
 
@@ -92,7 +81,7 @@ def command(
     for pattern in deny:
         if "," in pattern:
             raise SelectionError(f"--deny names {pattern!r}, which no tool is called. Give each pattern by itself.")
-    router = ToolRouter(load_tools(catalogs, mcp_config), **router_options)
+    router = ToolRouter(load_entries(catalogs, mcp_config), **options)
     permissions = Permissions(allow or None, deny)
     _check_patterns(permissions, router)
     routing = Routing(router, permissions, recover, learn, tool_changes, shadow=shadow, record=record)

@@ -4,33 +4,31 @@ import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from toolsift.cli.options import catalog_options, load_tools
+from toolsift.cli.options import catalog_options, load_entries, router_options
+from toolsift.cli.terminal import print_lines
 
 
 @click.command()
 @click.argument("request")
 @catalog_options
-@click.option("--max-tools", "-k", type=click.IntRange(1), default=15, show_default=True)
-@click.option("--always-include", metavar="NAME", multiple=True, help="A tool to bind on every turn. Repeatable.")
+@router_options
 @click.option("--tool-choice", metavar="CHOICE", help="auto, none, required, any or the name of a tool.")
-@click.option("--skip-small-talk/--no-skip-small-talk", default=True, help="Whether small talk binds no tools.")
-@click.option("--model", help="A hub name or a folder, in place of the default model.")
-@click.option("--index", help="A stored index: a file or a postgresql:// URL.")
+@click.option("--allow", metavar="PATTERN", multiple=True, help="Permit only these tools. Repeatable.")
+@click.option("--why", metavar="TOOL", help="Show this tool's rank and signals, and what would get it bound.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 def command(
     request: str,
     catalogs: tuple[str, ...],
     mcp_config: Path | None,
-    max_tools: int,
-    always_include: tuple[str, ...],
     tool_choice: str | None,
-    skip_small_talk: bool,
-    model: str | None,
-    index: str | None,
+    allow: tuple[str, ...],
+    why: str | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Show the tools that REQUEST would bind, and why. Give - to read it from standard input.
 
@@ -39,18 +37,16 @@ def command(
     from toolsift.catalog import BUNDLED
     from toolsift.router import ToolRouter
 
-    router = ToolRouter(
-        load_tools(catalogs if catalogs or mcp_config else [BUNDLED], mcp_config),
-        max_tools,
-        always_include=always_include,
-        skip_small_talk=skip_small_talk,
-        model=model,
-        index=index,
-    )
+    router = ToolRouter(load_entries(catalogs if catalogs or mcp_config else [BUNDLED], mcp_config), **options)
     if request == "-":
         request = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-    selection = router.select(request, tool_choice=tool_choice)
-    total = sum(spec.tokens for spec in router.specs)
+    if why is not None:
+        found = router.explain(request, why, tool_choice=tool_choice, allow=allow or None)
+        text = json.dumps({"bound": found.bound, **asdict(found)}, indent=2) if as_json else str(found)
+        print_lines(text.split("\n"))
+        return
+    selection = router.select(request, tool_choice=tool_choice, allow=allow or None)
+    total = router.catalog.tokens
     if as_json:
         report = {
             "tools": selection.names,
@@ -58,6 +54,7 @@ def command(
             "small_talk": selection.small_talk,
             "catalog_size": len(router.specs),
             "tokens_total": total,
+            "tokens_sent": selection.tokens_sent,
             "tokens_saved": selection.tokens_saved,
         }
         click.echo(json.dumps(report, indent=2))
@@ -65,10 +62,8 @@ def command(
     if selection.small_talk:
         click.echo("Small talk: no tool is needed.")
     width = max((len(hit.name) for hit in selection.hits), default=0)
-    for hit in selection.hits:
-        line = f"{hit.name:{width}}  {hit.score:.3f}  {hit.reason}"
-        click.echo("".join(filter(str.isprintable, line)))  # a catalog's names must not drive the terminal
+    print_lines(f"{hit.name:{width}}  {hit.score:.3f}  {hit.reason}" for hit in selection.hits)
     click.echo(
         f"\nBound {len(selection.hits)} of {len(router.specs):,} tools. "
-        f"Schema tokens saved: about {selection.tokens_saved:,} of {total:,}."
+        f"Schema tokens sent: about {selection.tokens_sent:,} of {total:,}."
     )

@@ -21,6 +21,8 @@ class ToolsiftRetriever:
         self.router = ToolRouter(tools, **options)
 
     def retrieve(self, messages: Messages, k: int) -> list[str]:
+        if self.router.always_include and len(pins := self.router.step(()).pins) >= k:  # they leave no room
+            return [self.router.catalog.names[row] for row in pins[:k]]
         return [hit.name for hit in self.router.select(messages, max_tools=k).hits]
 
     def clear_cache(self) -> None:

@@ -38,6 +38,22 @@ def turn_rows(path: Path) -> Iterator[Row]:
         raise LabelError(str(error)) from error
 
 
+def is_labelled(value: Any) -> bool:
+    """Whether a JSON value is a turn that names its tools, as opposed to a logged conversation."""
+    if not isinstance(value, dict):
+        return False
+    row = dict(zip(_fields(value), value.values(), strict=True))
+    labels = row.get("tools")
+    if not (isinstance(labels, str) or (isinstance(labels, list) and all(isinstance(each, str) for each in labels))):
+        return False
+    match row:
+        case {"model": _, "tools": []} if "query" not in row:
+            return False
+        case {"messages": [*_, {"role": "assistant" | "tool"}]}:
+            return "query" in row
+    return True
+
+
 def _document_rows(path: Path) -> Iterator[Row]:
     for place, document in read_documents(path):
         listed = isinstance(document, list)

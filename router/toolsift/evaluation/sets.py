@@ -63,11 +63,11 @@ def _set_folders(path: Path) -> list[Path]:
 
 
 def _folder_set(folder: Path) -> EvalSet:
-    tools = _read_tools(_file_in(folder, TOOLS_FILES))
-    return EvalSet(folder.resolve().name, tools, read_turns(_file_in(folder, TURNS_FILES), tools))
+    tools = read_tools(file_in(folder, TOOLS_FILES))
+    return EvalSet(folder.resolve().name, tools, read_turns(file_in(folder, TURNS_FILES), tools))
 
 
-def _read_tools(path: Path) -> list[Any]:
+def read_tools(path: Path) -> list[Any]:
     """Not `load_catalog`, which rewrites names that providers refuse: a set is measured as published."""
     tools = {}
     for place, tool in read_documents(path):
@@ -83,7 +83,7 @@ def _read_tools(path: Path) -> list[Any]:
     return list(tools.values())
 
 
-def _file_in(folder: Path, names: Sequence[str]) -> Path:
+def file_in(folder: Path, names: Sequence[str]) -> Path:
     for name in names:
         if (folder / name).is_file():
             return folder / name

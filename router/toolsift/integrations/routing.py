@@ -37,7 +37,7 @@ class Routing:
     def __post_init__(self) -> None:
         if self.tool_changes not in get_args(ToolChanges):
             raise SelectionError(f"tool_changes must be 'auto', 'inline' or 'list', not {self.tool_changes!r}.")
-        self.allow = self.permissions = Permissions(self.allow)
+        self.allow = self.permissions = Permissions(self.allow, deny=self.router.overlay.hidden)
         self.permits = self.permissions.permits
         if self.shadow and self.tally is None:
             self.tally = Tally.of(self.router)

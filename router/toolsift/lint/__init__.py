@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from toolsift.catalog.load import Entry
+from toolsift.catalog.overlay import Overlay, OverlaySource
 from toolsift.lint.look_alikes import check_look_alikes
 from toolsift.lint.parameters import check_parameters
 from toolsift.lint.providers import check_providers
@@ -31,8 +32,13 @@ class Finding:
 
 
 @collector_paused()
-def lint(tools: Iterable[Any], *, select: Sequence[str] = ("ALL",), ignore: Sequence[str] = ()) -> list[Finding]:
-    """The findings, in the catalog's order. `ignore` takes rules, and `RULE:GLOB` for some tools only."""
+def lint(
+    tools: Iterable[Any], *, select: Sequence[str] = ("ALL",), ignore: Sequence[str] = (), overlay: OverlaySource = None
+) -> list[Finding]:
+    """The findings, in the catalog's order. `ignore` takes rules, and `RULE:GLOB` for some tools only.
+
+    Tools are judged with what `overlay` adds, and those that it hides are not judged.
+    """
     rules = enabled(select, [selector for selector in ignore if ":" not in selector])
     scoped = [selector.split(":", 1) for selector in ignore if ":" in selector]
     exemptions = [(matching(selector), glob) for selector, glob in scoped]
@@ -41,11 +47,20 @@ def lint(tools: Iterable[Any], *, select: Sequence[str] = ("ALL",), ignore: Sequ
     specs = [spec or parse_tool(tool) for tool, spec in parsed if not builtin_name(tool)]
     findings = [
         Finding(RULES[rule], name, message)
-        for name, rule, message in _check(tools, specs, rules)
+        for name, rule, message in _check_overlaid(tools, specs, rules, Overlay(overlay))
         if rule in rules and not any(rule in names and fnmatchcase(name or "", glob) for names, glob in exemptions)
     ]
     order: dict[str | None, int] = {spec.name: index for index, spec in enumerate(specs)}
     return sorted(findings, key=lambda finding: (order.get(finding.tool, -1), finding.rule.code))
+
+
+def _check_overlaid(
+    tools: list[Any], specs: list[ToolSpec], rules: set[str], overlay: Overlay
+) -> Iterator[tuple[str | None, str, str]]:
+    yield from ((None, "unused-overlay", message) for message in overlay.unmatched(specs))
+    hidden = overlay.hides(specs)
+    shown = [row for row in range(len(specs)) if row not in hidden]
+    yield from _check([tools[row] for row in shown], overlay.apply([specs[row] for row in shown]), rules)
 
 
 def _check(tools: list[Any], specs: list[ToolSpec], rules: set[str]) -> Iterator[tuple[str | None, str, str]]:

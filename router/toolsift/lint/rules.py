@@ -173,6 +173,13 @@ RULES = {
             "Requests like it may never be offered the tool.",
             "Put the example's words in the description, or move it to the tool that it fits.",
         ),
+        Rule(
+            "TS604",
+            "unused-overlay",
+            "warning",
+            "The tool that was meant gains nothing, or is not hidden.",
+            "Correct the name, or remove it from the overlay.",
+        ),
     ]
 }
 

@@ -1,11 +1,14 @@
 """A router's changing catalog, and the views of it that calls get."""
 
+import logging
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
 
+from toolsift.catalog.overlay import Overlay
 from toolsift.encoders.offline import OfflineEncoder
 from toolsift.encoders.protocol import Encoder
 from toolsift.errors import ModelError, SelectionError
@@ -22,6 +25,8 @@ from toolsift.tools.builtins import builtin_name
 from toolsift.tools.patterns import Spelling, ToolNames, check_known
 from toolsift.tools.spec import ToolSpec
 from toolsift_indexes import VectorIndex
+
+logger = logging.getLogger("toolsift")
 
 _VISITORS_BYTES = 128 * 2**20
 _BYTES_PER_TOOL = 4000  # in an index
@@ -72,7 +77,9 @@ class CatalogState:
         pins: Collection[str],
         progress: Progress | None,
         faults: Faults,
+        overlay: Overlay,
     ) -> None:
+        self._overlay = overlay
         self._index, self._pins, self._tuned, self._faults = index, pins, encoder.tuned, faults
         self._embed = partial(VectorStore(encoder, index).vectors, progress=progress)
         self._embed_visitors = VectorStore(encoder, None).vectors  # a request's tools stay out of the stored index
@@ -95,6 +102,9 @@ class CatalogState:
         with self._changing:
             parsed, builtins = parse_tools(tools)
             self._check_pins([spec for _, spec in parsed], builtins)
+            if parsed and self._snapshot is None:  # not an error: a pattern may be for a request's own tools
+                for warning in self._overlay.unmatched([spec for _, spec in parsed]):
+                    logger.warning("%s", warning)
             self._routed, self._builtins = self._with_entries(parsed, self._embed), builtins
             self._snapshot = self._take_snapshot()
 
@@ -170,11 +180,17 @@ class CatalogState:
 
     def _with_entries(self, parsed: Sequence[tuple[Any, ToolSpec]], embed: Embed) -> dict[str, tuple[Any, IndexedTool]]:
         """Only what the router does not hold already is embedded."""
-        known = {
-            spec.name: held[1] for _, spec in parsed if (held := self._routed.get(spec.name)) and held[1].spec == spec
+        ranked = self._overlay.apply([spec for _, spec in parsed])
+        # An overlay's description is for ranking. The spec's is what integrations send.
+        specs = {
+            own.name: own if overlaid is own else replace(overlaid, description=own.description)
+            for (_, own), overlaid in zip(parsed, ranked, strict=True)
         }
-        made = make_entries([spec for _, spec in parsed if spec.name not in known], embed, drop_stopwords=self._tuned)
-        known |= {entry.spec.name: entry for entry in made}
+        known = {
+            name: held[1] for name, spec in specs.items() if (held := self._routed.get(name)) and held[1].spec == spec
+        }
+        made = make_entries([spec for spec in ranked if spec.name not in known], embed, drop_stopwords=self._tuned)
+        known |= {entry.spec.name: entry._replace(spec=specs[entry.spec.name]) for entry in made}
         return {spec.name: (tool, known[spec.name]) for tool, spec in parsed}
 
     def _check_pins(self, specs: Sequence[ToolSpec], builtins: Sequence[Any]) -> None:

@@ -10,6 +10,8 @@ import anyio
 
 from toolsift.errors import ToolsiftError
 from toolsift.router import ToolRouter
+from toolsift.selection.result import Hit
+from toolsift.selection.search import fits
 from toolsift.servers.gateway.directory import Directory, Listing
 from toolsift.tools.patterns import is_glob
 
@@ -38,7 +40,7 @@ class DirectorySearch:
         found = {name: listings[name] for name in self._named(query, words)[: max(limit, len(words))]}
         if len(found) < limit:
             async with self._indexing:
-                hits = await asyncio.to_thread((await self._current_router()).search, query, limit)
+                hits = await asyncio.to_thread(_fitting, await self._current_router(), query, limit)
                 ranked = {hit.name: self._indexed[hit.name] for hit in hits}
             found = dict(list((found | ranked).items())[:limit])
         return list(found.values())
@@ -69,6 +71,11 @@ class DirectorySearch:
             await _in_background(lambda: router.sync(tools))
             self._indexed = listings
         return router
+
+
+def _fitting(router: ToolRouter, query: str, limit: int) -> list[Hit]:
+    step = router.step(())
+    return step.search(query, limit) if step.available and fits(step.reader.read(query)[1]) else []
 
 
 async def _in_background(work: Callable[[], Result]) -> Result:

@@ -1,0 +1,1 @@
+"""Agent runs, read from logs as people keep them."""

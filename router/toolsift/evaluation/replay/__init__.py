@@ -1,0 +1,1 @@
+"""Replays logged runs, step by step, against what would have been bound."""
