@@ -19,17 +19,19 @@ class Peer:
     package: str
     build: Callable[[Tools], Search]
     window: int = 1
-    """How many of the last user and assistant messages make the query."""
+    """How many of the last messages make the query. One is the user's; more take in the assistant's too."""
 
 
 PEERS = (
     Peer("FastMCP BM25", "fastmcp", searches.fastmcp),
     Peer("LangChain BM25", "langchain", searches.langchain),
     Peer("ratel BM25", "ratel-ai", searches.ratel),
+    Peer("ratel BM25, 3 messages", "ratel-ai", searches.ratel, window=3),
     Peer("numpy, MiniLM", "sentence-transformers", partial(searches.cosine, model=MINILM)),
     Peer("LangChain, MiniLM", "langchain", partial(searches.langchain, model=MINILM)),
     Peer("LangChain, multilingual MiniLM", "langchain", partial(searches.langchain, model=MULTILINGUAL_MINILM)),
     Peer("ratel hybrid, MiniLM", "ratel-ai", partial(searches.ratel, model=MINILM)),
+    Peer("ratel hybrid, MiniLM, 3 messages", "ratel-ai", partial(searches.ratel, model=MINILM), window=3),
     Peer("ratel hybrid, granite, 3 messages", "ratel-ai", partial(searches.ratel, model=GRANITE), window=3),
     Peer("LangChain, granite, 3 messages", "langchain", partial(searches.langchain, model=GRANITE), window=3),
 )
@@ -49,7 +51,8 @@ class PeerRetriever:
             self._rankings: dict[str, list[str]] = dict(map(json.loads, lines))
 
     def retrieve(self, messages: Sequence[Mapping[str, Any]], k: int) -> list[str]:
-        said = [m["content"] for m in messages if m["role"] in ("user", "assistant") and m.get("content")]
+        roles = ("user", "assistant") if self._peer.window > 1 else ("user",)
+        said = [m["content"] for m in messages if m["role"] in roles and m.get("content")]
         query = "\n".join(said[-self._peer.window :])
         if query not in self._rankings:
             self._rankings[query] = self._search(query)
