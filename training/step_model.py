@@ -31,9 +31,11 @@ from toolsift.tools.spec import parse_tool
 # loop, and when the user has just spoken.
 MIXTURE = [[0.88, 0.04, 0.04, 0.04], [0.4, 0.6, 0.0, 0.0]]
 SHARPNESS = 1.3  # of those other shares, so that the long tail of the list is left to the network
+SET_WEIGHTS = {"requests": 0.5}  # there are many, and their share of the mixture serves them already
 REPEAT = 0.5  # the weight of a call to a tool that was called before: those are easy
 REPEATS_KEPT = 0.25
-FIRST_GUESS = [10.0, 5.0, 4.0, 25.0, 4.0, -2.0]
+FIRST_GUESS = np.array([12.0, 5.0, 4.5, 25.0, 4.5, -2.0])
+TRUST_IN_THE_GUESS = 0.3  # recall barely differs between fits, and the likeliest one slights keywords
 
 
 class Readers:
@@ -77,7 +79,8 @@ def fit_match(requests: Sequence[Run], readers: Readers) -> np.ndarray:
         cases.append((cosines, words, [reader.ranker.catalog.rows[name] for name in run.messages[1].calls]))
 
     def loss(fitted: np.ndarray) -> float:
-        return -sum(log_softmax(match_log_probs(*case, fitted))[needed].mean() for *case, needed in cases) / len(cases)
+        surprise = -np.mean([log_softmax(match_log_probs(*case, fitted))[needed].mean() for *case, needed in cases])
+        return float(surprise) + TRUST_IN_THE_GUESS * ((fitted / FIRST_GUESS - 1) ** 2).sum()
 
     return minimize(loss, FIRST_GUESS, method="L-BFGS-B", options={"eps": 1e-2, "maxiter": 25}).x
 
@@ -112,6 +115,7 @@ def gather_choices(sets: dict[str, list[Run]], readers: Readers, seed: int) -> d
             numbers = readers.numbers(reader.ranker.catalog)
             for context, targets in predicted_steps(run, reader, rng):
                 signals = tool_signals(context, slice(None))
+                targets = {row: weight * SET_WEIGHTS.get(name, 1.0) for row, weight in targets.items()}
                 choice = sample_choice(signals, step_signals(context), numbers, targets, hardness @ signals, generator)
                 choices[name].append(choice)
     return choices

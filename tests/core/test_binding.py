@@ -55,7 +55,7 @@ def test_an_exact_name_always_works(router):
         assert f" {spec.name}." in Binding(router, [WEATHER]).search({"query": spec.name})
 
 
-@pytest.mark.parametrize("query", ["tune a harpsichord", "launch a satellite into orbit", "xyzzy"])
+@pytest.mark.parametrize("query", ["feed the goldfish", "launch a satellite into orbit", "xyzzy"])
 def test_a_search_that_fits_nothing_says_so_and_changes_nothing(router, query):
     binding = Binding(router, [WEATHER])
     before = binding.selection.names

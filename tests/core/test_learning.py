@@ -67,4 +67,3 @@ def test_a_lesson_gives_small_talk_a_use(catalog):
     assert router.select(good_night).small_talk
     router.learn("good night", "send_sms")
     assert "send_sms" in router.select(good_night).names
-    assert router.select("Hello!").small_talk

@@ -18,6 +18,7 @@ from toolsift.selection.telemetry import observed
 from toolsift.tools.spec import BYTES_PER_TOKEN, ToolSpec
 
 MAX_SEARCHES = 3
+_SEARCH_TOKENS = 100  # of its definition, without the directory
 
 
 class ToolChange(NamedTuple):
@@ -158,8 +159,10 @@ class Binding:
         if names := [name for name in called if self._step.permits(name)]:
             try:
                 self._router.learn(self._step.messages, names, tools=self.given)
-            except (StorageError, ModelError) as error:
+            except StorageError as error:
                 self._router.learner.faults.report("index", "Not learning until the index is back.", error)
+            except ModelError:  # reported when it failed
+                pass
 
     @property
     def _rows(self) -> Sequence[int]:
@@ -172,10 +175,10 @@ class Binding:
 
     @cached_property
     def _replay(self) -> Replay:
-        if not self._can_search:
-            return self._step.replay(self._mode, self._cap, self._router.max_tokens)
-        search_tokens = self._directory.longest // BYTES_PER_TOKEN + 100
-        return self._step.replay(self._mode, self._cap - 1, self._router.max_tokens - search_tokens)
+        tools, tokens = self._cap, self._router.max_tokens
+        if self._can_search:
+            tools, tokens = tools - 1, tokens - self._directory.longest // BYTES_PER_TOKEN - _SEARCH_TOKENS
+        return self._step.replay(self._mode, tools, tokens, stands_by_lists=True)
 
     @property
     def _directory(self) -> Directory:

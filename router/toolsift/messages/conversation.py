@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from toolsift.errors import ConversationError
 
+MAX_MESSAGES = 50_000
 MAX_MESSAGE_CHARACTERS = 10_000_000
 
 _ROLES = {
@@ -58,6 +59,8 @@ def as_list(conversation: Any) -> Sequence[Any]:
         conversation = [conversation]
     if not isinstance(conversation, Sequence) or isinstance(conversation, bytes):
         raise ConversationError(f"A conversation is a string or a list of messages, not {reprlib.repr(conversation)}.")
+    if len(conversation) > MAX_MESSAGES:
+        raise ConversationError(f"The conversation has {len(conversation):,} messages, over the limit of {MAX_MESSAGES:,}.")
     return conversation
 
 

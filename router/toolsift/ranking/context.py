@@ -28,8 +28,8 @@ RESULT, RESULT_NAMED, LAST_MESSAGE, CONTEXT, ANY_REPLY, ANY_RESULT, NAMED = rang
 CALLED, JUST_CALLED, LATELY_CALLED, CALLED_FOR_REQUEST, CALL_COUNT = range(19, 24)
 
 # Each of these holds a value for every word of the catalog's vocabulary.
-SOURCES = ("the user's messages", "recent messages", "results", "called tools' names")
-FROM_USER, FROM_RECENT, FROM_RESULTS, FROM_CALLS = range(4)
+SOURCES = ("recent messages", "results", "called tools' names")
+FROM_RECENT, FROM_RESULTS, FROM_CALLS = range(3)
 
 _REPLY_CHARACTERS = 240  # embedded, from its end, where it says what comes next
 _READ_CHARACTERS = 1500  # of a reply or a result, for their words
@@ -138,7 +138,7 @@ class Context:
             self._raise(CONTEXT, request.context, signals=1)
         if named := request.scores.named:
             self.tracks[NAMED, named] = len(named) ** -0.5
-        self._see(request.parts.request[:4000], FROM_USER, FROM_RECENT)
+        self._see(request.parts.request[:4000], FROM_RECENT)
         self.substance, self.peak, self.clarity = substance, request.scores.peak, max(self.clarity, substance)
         self.request_length = max(len(request.parts.request) or len(text), self.request_length * (1 - substance))
 
@@ -146,7 +146,5 @@ class Context:
         tracks = self.tracks[track : track + signals]
         tracks[:, scores.rows] = np.maximum(tracks[:, scores.rows], scores.signals[:signals] - penalty)
 
-    def _see(self, text: str, *sources: int) -> None:
-        words = self.catalog.vocabulary.find(terms(tidy(text)))
-        for source in sources:
-            self.seen[source, words] = 1
+    def _see(self, text: str, source: int) -> None:
+        self.seen[source, self.catalog.vocabulary.find(terms(tidy(text)))] = 1

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from toolsift.encoders.protocol import unit
 from toolsift.messages.features import MessageFeatures
 from toolsift.ranking.catalog import IndexedCatalog
 from toolsift.ranking.lessons import USED, Lessons, taught_vectors
@@ -64,7 +65,7 @@ class Ranker:
     def __init__(self, catalog: IndexedCatalog, lessons: Lessons, *, tuned: bool) -> None:
         self.catalog, self.lessons, self.tuned = catalog, lessons, tuned
         self.serial = next(_serials)
-        self.counts = lru_cache(256)(partial(lessons.counts_by_row, catalog))
+        self.counts = lru_cache(64)(partial(lessons.counts_by_row, catalog))
         self._taught = lessons.sums_by_row(catalog)
         self.vectors = taught_vectors(catalog, self._taught)
 
@@ -102,7 +103,7 @@ class Ranker:
 
     def was_taught(self, vector: Vectors) -> bool:
         """Whether a text is much like the examples of some tool, or the requests that it has served."""
-        return any(total @ vector > _TAUGHT_COSINE * np.linalg.norm(total) for total, _ in self._taught.values())
+        return bool(self._taught) and bool(np.vecdot(self._taught_requests, vector).max() > _TAUGHT_COSINE)
 
     def named(self, names: frozenset[str], permitted: Mask | None) -> list[int]:
         rows = sorted(self.catalog.lower_rows[name] for name in names if name in self.catalog.lower_rows)
@@ -128,6 +129,10 @@ class Ranker:
             chosen |= distances <= _cut(distances, size, permitted)
         chosen[named] = True
         return np.flatnonzero(chosen if permitted is None else chosen & permitted)
+
+    @cached_property
+    def _taught_requests(self) -> Vectors:
+        return unit([total for total, _ in self._taught.values()])
 
     @cached_property
     def _shortlist(self) -> Shortlist:

@@ -10,7 +10,7 @@ from toolsift_indexes import Vectors
 
 NAME, REQUIRED, IDS = range(3)
 """The fields: a tool's name, its required parameters, and the things whose ids it takes."""
-WIDTH = 6  # words kept of each field
+WIDTH = 5  # words kept of each field, from its end, since a name begins with its server
 
 
 class Vocabulary:

@@ -13,13 +13,13 @@ Mode = Literal["plain", "list", "inline"]
 costs only the definitions that it adds."""
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25  # the price of a token, against a plain one
-MISS_PENALTY = 8000  # tokens: what a search costs in output, in delay, and in the risk that the model gives up
+MISS_PENALTY = 4000  # tokens: what a search costs in output, in delay, and in the risk that the model gives up
 LEAST_CACHED = 1024  # tokens: providers cache no shorter prompt
 
 LEAST_SHARE = 3e-4  # of the best tool's probability: a tool below it is not worth its tokens
 LEAST_GAIN = 0.04  # in the probability that the next call is bound, for a plain list to change
-LEAST_ADDED = 0.008  # the probability for which a tool is added inline
-SWAP_RATIO = 2.0  # how much likelier than the tool that it replaces
+LEAST_ADDED = 0.012  # the probability for which a tool is added inline
+SWAP_RATIO = 8.0  # how much likelier than the tool that it replaces
 
 
 class Room(NamedTuple):

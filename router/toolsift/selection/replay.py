@@ -9,6 +9,7 @@ from toolsift.ranking.context import JUST_CALLED, Context
 from toolsift.ranking.model import Prediction, predict
 from toolsift.ranking.reader import Reader
 from toolsift.runtime.memo import SharedCache
+from toolsift.selection.constraints import Choice
 from toolsift.selection.lists import Mode, Needs, Room, ToolList, fresh_list, is_worth_keeping, next_list
 from toolsift.selection.search import found_in
 from toolsift.selection.smalltalk import needs_no_tools
@@ -42,38 +43,38 @@ class StepCache:
         self.lists: SharedCache[Sent] = SharedCache(32 * 2**20, lambda sent: 800 + 8 * len(sent.earlier))
 
 
+class Policy(NamedTuple):
+    """What holds for every step of a conversation."""
+
+    mode: Mode
+    room: Room
+    pins: tuple[int, ...]
+    skip_small_talk: bool
+    stands_by_lists: bool
+    """What an integration has sent stands, whatever is learned since. `select` follows the lessons of the moment."""
+
+
 class Replay:
     def __init__(
-        self,
-        messages: Sequence[Message],
-        end: int,
-        reader: Reader,
-        cache: StepCache,
-        *,
-        mode: Mode,
-        room: Room,
-        pins: Sequence[int],
-        named: Sequence[int],
-        skip_small_talk: bool,
-        must_call: bool,
+        self, messages: Sequence[Message], end: int, reader: Reader, cache: StepCache, policy: Policy, choice: Choice
     ) -> None:
-        """`end` is the length of the caller's list. `named` are the rows that this step's `tool_choice` names."""
-        self._messages, self._reader, self._cache, self._catalog = messages, reader, cache, reader.ranker.catalog
-        self._mode, self._room, self._pins = mode, room, pins
-        self._steps = split_steps(messages)
+        """`end` is the length of the caller's list. `choice` is the last step's."""
+        self._messages, self._end, self._reader, self._cache = messages, end, reader, cache
+        self._catalog, self._steps = reader.ranker.catalog, split_steps(messages)
         self._ends = list(accumulate(map(len, self._steps)))
-        self._end = end
+        self._mode, self._room, self._pins, skip_small_talk, self._stands_by_lists = policy
 
-        # `select` follows the lessons of the moment. What an integration has sent stands, whatever is learned since.
-        catalog_key = ("lessons", reader.ranker.serial) if mode == "plain" else self._catalog.serial
-        self._keys = list(accumulate(self._steps, _chained, initial=hash((catalog_key, reader.permissions_key))))[1:]
-        self._settings = hash((mode, room.tools, room.tokens, tuple(pins), skip_small_talk))
+        lessons = None if self._stands_by_lists else reader.ranker.serial
+        scope = hash((self._catalog.serial, lessons, reader.permissions_key))
+        self._keys = list(accumulate(self._steps, _chained, initial=scope))[1:]
+        self._settings = hash((self._mode, self._room.tools, self._room.tokens, self._pins, skip_small_talk))
 
         done, self.context, self.sent = self._resume()
+        named = [self._catalog.rows[name] for name in choice.names]
         for step in range(done, len(self._steps)):
-            chosen = step == len(self._steps) - 1 and bool(named or must_call)
+            chosen = step == len(self._steps) - 1 and bool(named or choice.mode == "required")
             self._advance(step, named if chosen else (), may_skip=skip_small_talk and not chosen)
-            if not (chosen and mode == "plain"):  # a later replay will not know of this `tool_choice`
+            if self._stands_by_lists or not chosen:  # a later replay will not know of this `tool_choice`
                 self._remember(step)
         self.before_search = self.sent.rows
 
@@ -114,9 +115,9 @@ class Replay:
         if just_found := self._permitted_rows(found_in(messages, self._catalog)):
             sent = sent._replace(found=tuple(just_found), found_for=_FOUND_STEPS + 1)
         found = sent.found if sent.found_for > 1 else ()
-        self._needs = self._needs_of(self.context, self.prediction, [*named, *just_found, *missed], found)
+        self._needs = self._needs_of(self.context, self.prediction, [*named, *just_found], found)
         if may_skip and needs_no_tools(self._messages, self._ends[step], self._reader):
-            rows = last or tuple(self._pins)
+            rows = last or self._pins
             self.keeps_tools = bool(last) and (self._mode == "inline" or is_worth_keeping(last, room, sent.tokens))
         else:
             rows, self.keeps_tools = next_list(self._mode, last, self.prediction, self._needs, room, sent.tokens), True
@@ -154,7 +155,7 @@ class Replay:
         # An outage must not outlast itself in what `select` returns, but a list that was sent stands.
         if not self._reader.degraded and step >= len(self._steps) - 2:
             self._cache.contexts.put(self._keys[step], self.context)
-        if not (self._reader.degraded and self._mode == "plain"):
+        if self._stands_by_lists or not self._reader.degraded:
             self._cache.lists.put((self._settings, self._keys[step]), self.sent)
 
 

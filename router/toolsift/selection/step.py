@@ -16,7 +16,7 @@ from toolsift.selection.constraints import check_pins, parse_choice
 from toolsift.selection.lists import Mode, Room
 from toolsift.selection.permissions import Permissions
 from toolsift.selection.reasons import reason_in, reasons_for
-from toolsift.selection.replay import Replay, StepCache
+from toolsift.selection.replay import Policy, Replay, StepCache
 from toolsift.selection.result import Hit, Selection
 from toolsift.selection.search import ranked
 from toolsift.selection.smalltalk import needs_no_tools
@@ -73,19 +73,10 @@ class Step:
     def fits_whole(self, max_tools: int, max_tokens: int) -> bool:
         return self.available <= max_tools and sum(self.catalog.sizes[row] for row in self.permitted_rows) <= max_tokens
 
-    def replay(self, mode: Mode, max_tools: int, max_tokens: int) -> Replay:
-        return Replay(
-            self.messages,
-            self._end,
-            self.reader,
-            self._cache,
-            mode=mode,
-            room=Room(max_tools, max_tokens, self.catalog.sizes),
-            pins=self.pins,
-            named=self.named,
-            skip_small_talk=self._skip_small_talk,
-            must_call=self.choice.mode == "required",
-        )
+    def replay(self, mode: Mode, max_tools: int, max_tokens: int, *, stands_by_lists: bool) -> Replay:
+        room = Room(max_tools, max_tokens, self.catalog.sizes)
+        policy = Policy(mode, room, tuple(self.pins), self._skip_small_talk, stands_by_lists)
+        return Replay(self.messages, self._end, self.reader, self._cache, policy, self.choice)
 
     def select(self, max_tools: int, max_tokens: int) -> Selection:
         """For a caller that binds the list itself, and has no search to recover with."""
@@ -93,7 +84,7 @@ class Step:
         if self.choice.mode == "none" or not self.available:
             return self.selection((), None)
         check_pins([self.catalog.names[row] for row in {*self.pins, *self.named}], max_tools, 0)
-        replay = self.replay("plain", max_tools, max_tokens)
+        replay = self.replay("plain", max_tools, max_tokens, stands_by_lists=False)
         if self.small_talk:
             return self.selection([*self.pins, *self.named], replay)
         whole = self.fits_whole(max_tools, max_tokens)
