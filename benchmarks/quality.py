@@ -25,23 +25,6 @@ from toolsift.selection import selector
 from toolsift.text.words import strip_diacritics
 
 SAMPLE = 400
-OTHER_MODELS = ("sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
-ABLATIONS = {
-    "nothing": [],
-    "keywords": [(ranking, "KEYWORDS", 0)],
-    "clause vectors": [
-        (ranking, "WHOLE", ranking.WHOLE + ranking.CLAUSE),
-        (ranking, "CLAUSE", 0),
-        (ranking, "ALONE", 99),
-    ],
-    "group": [(ranking, "GROUP", 0)],
-    "lookups": [(ranking, "LOOKUP", 0)],
-    "earlier messages": [(selector, "LOOKBACK", 0), (selector, "REPLAYED", 1)],
-    "the assistant's replies": [(selector, "REPLY", 99)],
-    "binding fewer when sure": [(selector, "MARGIN", math.inf)],
-    "keeping the last list": [(selector, "REPLAYED", 1)],
-    "restoring diacritics": [(reading, "restore_diacritics", str)],
-}
 
 
 def rows(path: Path) -> list[dict]:
@@ -82,33 +65,10 @@ def held_out(data: Path) -> tuple[list[dict], list[Turn]]:
     return [tool for tool in toolbench.tools if tool["group"] in services], turns
 
 
-def ablation(data: Path) -> None:
-    sets = [(eval_set.tools, tasks(eval_set)) for eval_set in suite(data).values()] + [held_out(data)]
-
-    def measure(routers: list[ToolRouter]) -> list[float]:
-        *fitted, (held_5, held_15) = (
-            [recall(r, turns, k) for k in (5, 15)] for r, (_, turns) in zip(routers, sets, strict=True)
-        )
-        bound = (
-            fmean(len(r.select(t.messages).names) for t in turns)
-            for r, (_, turns) in zip(routers[:-1], sets, strict=False)
-        )
-        return [*map(fmean, zip(*fitted, strict=True)), fmean(bound), held_5, held_15]
-
-    def without() -> Iterable[list[object]]:
-        routers = [ToolRouter(tools) for tools, _ in sets]
-        encoder = routers[0].encoder
-        embed = cache(encoder.embed_query)  # the variants differ in what they do with the same vectors
-        for name, patches in ABLATIONS.items():
-            with ExitStack() as stack:
-                for target in [*patches, (encoder, "embed_query", lambda clauses: embed(tuple(clauses)))]:
-                    stack.enter_context(patch.object(*target))
-                for router in routers:
-                    router.clear_cache()
-                yield [name, *measure(routers)]
-        yield ["the adapter", *measure([ToolRouter(tools, model=BASE_MODEL) for tools, _ in sets])]
-
-    table(["without", "recall@5", "recall@15", "tools bound", "held out @5", "held out @15"], without())
+def held_out_recall(data: Path) -> None:
+    tools, turns = held_out(data)
+    router = ToolRouter(tools)
+    table(["set", "tools", "recall@5", "recall@15"], [["toolbench", len(tools), *(recall(router, turns, k) for k in (5, 15))]])
 
 
 def diacritics(data: Path) -> None:
@@ -125,7 +85,7 @@ def diacritics(data: Path) -> None:
     table(["set", "turns", "with diacritics", "without", "lost"], map(lose, ["vi-shop", "vi-live"]))
 
 
-def small_talk_shares(data: Path, model: str | None) -> list[float]:
+def small_talk_shares(data: Path) -> list[float]:
     def split(name: str, label: str) -> list[str]:
         found = (row for row in rows(data / "smalltalk" / f"{name}.jsonl.gz") if row["split"] == "test")
         return [
@@ -133,17 +93,16 @@ def small_talk_shares(data: Path, model: str | None) -> list[float]:
         ]
 
     def skipped(router: ToolRouter, conversations: Iterable[object]) -> list[bool]:
-        return [router.turn(conversation).small_talk for conversation in conversations]
+        return [router.step(conversation).small_talk for conversation in conversations]
 
-    bundled = ToolRouter(BUNDLED, model=model)
-    routers = {name: ToolRouter(eval_set.tools, model=model) for name, eval_set in suite(data).items()}
+    bundled = ToolRouter(BUNDLED)
+    routers = {name: ToolRouter(eval_set.tools) for name, eval_set in suite(data).items()}
     closings = [turn.messages for turn in suite(data)["sgd"].turns if not turn.tools]
-    limit = SAMPLE if model else 10**6
     in_suite = [
-        no for name, s in suite(data).items() for no in skipped(routers[name], (t.messages for t in tasks(s, limit)))
+        no for name, s in suite(data).items() for no in skipped(routers[name], (t.messages for t in tasks(s, len(s.turns))))
     ]
     texts = [text for name in ("clinc150", "massive", "vi-chat") for text in split(name, "task")]
-    in_splits = skipped(bundled, random.Random(0).sample(texts, min(len(texts), 5 * limit)))
+    in_splits = skipped(bundled, texts)
     caught = [skipped(bundled, split(name, "smalltalk")) for name in ("clinc150", "vi-chat")]
     return [
         100 * fmean(flags)
@@ -154,25 +113,7 @@ def small_talk_shares(data: Path, model: str | None) -> list[float]:
 def small_talk(data: Path) -> None:
     names = ["CLINC small talk", "vi-chat small talk", "sgd closings", "suite tasks", "test splits' tasks", "all tasks"]
     table(
-        ["turns", "left with no tools, %"], zip(names, (f"{s:.2f}" for s in small_talk_shares(data, None)), strict=True)
-    )
-
-
-def models(data: Path) -> None:
-    def measure(model: str) -> list[object]:
-        sets = [(ToolRouter(s.tools, model=model), tasks(s)) for s in suite(data).values()]
-        clinc, vi_chat, closings, *_, lost = small_talk_shares(data, model)
-        return [
-            model.partition("/")[2],
-            *(fmean(recall(*pair, k) for pair in sets) for k in (5, 15)),
-            clinc,
-            vi_chat,
-            closings,
-            lost,
-        ]
-
-    table(
-        ["model", "recall@5", "recall@15", "CLINC", "vi-chat", "sgd closings", "tasks lost"], map(measure, OTHER_MODELS)
+        ["turns", "left with no tools, %"], zip(names, (f"{s:.2f}" for s in small_talk_shares(data)), strict=True)
     )
 
 
@@ -202,23 +143,17 @@ def stability(data: Path) -> None:
     sgd = suite(data)["sgd"]
     router = ToolRouter(sgd.tools)
 
-    def measure(label: str, replayed: int) -> list[object]:
-        with patch.object(selector, "REPLAYED", replayed):
-            router.clear_cache()
-            same = defaultdict(list)
-            for turn in sgd.turns:
-                if asked := [at for at, message in enumerate(turn.messages[:-1]) if message["role"] == "user"]:
-                    before, now = router.select(turn.messages[: asked[-1] + 1]), router.select(turn.messages)
-                    same[bool(turn.tools)].append(before.names == now.names)
-            shares = (100 * fmean(flags) for flags in (same[True], same[True] + same[False]))
-            return [label, *shares, recall(router, tasks(sgd, 10**6))]
-
-    variants = [("default", selector.REPLAYED), ("each turn afresh", 1)]
-    table(["lists", "same list, follow-ups", "with closing turns too", "recall@15"], (measure(*v) for v in variants))
+    same = defaultdict(list)
+    for turn in sgd.turns:
+        if asked := [at for at, message in enumerate(turn.messages[:-1]) if message["role"] == "user"]:
+            before, now = router.select(turn.messages[: asked[-1] + 1]), router.select(turn.messages)
+            same[bool(turn.tools)].append(before.names == now.names)
+    shares = [100 * fmean(flags) for flags in (same[True], same[True] + same[False])]
+    table(["same list, follow-ups", "with closing turns too"], [shares])
 
 
 PARTS: dict[str, Callable[[Path], None]] = {
-    part.__name__: part for part in (small_talk, diacritics, stability, learning, ablation, models)
+    part.__name__: part for part in (small_talk, diacritics, stability, learning, held_out_recall)
 }
 
 

@@ -1,11 +1,13 @@
 """A turn and a first route over 500 tools, against all-MiniLM-L6-v2 through sentence-transformers and numpy.
 
 DATA holds eval/toole, which gives the turns and its tools, and eval/bfcl-live, which fills the catalog.
+The steps are the words and results in runs/eval/mcpmark.
 Both start warm: the model is on disk and the tools are embedded already.
 """
 
 import statistics
 from functools import partial
+from itertools import count, islice
 from pathlib import Path
 
 import click
@@ -13,6 +15,7 @@ import measuring as m
 import numpy as np
 
 from toolsift import ToolRouter
+from toolsift.evaluation import load_runs
 
 BASELINE_FIRST_ROUTE = f"""
 import json, sys
@@ -47,40 +50,43 @@ def compare(tools: list[dict], turns: list[str], starts: int, folder: Path) -> N
         m.print_row(title, ours, theirs, theirs / ours)
 
 
-def compare_conversations(tools: list[dict], turns: list[str], earlier: list[str]) -> None:
-    """`earlier` are the 199 messages that each router has seen."""
-    replies = dict(zip(turns, (f"Done. {turn}" for turn in reversed(turns)), strict=True))
-    shapes = {
-        "a first message": lambda turn: [turn],
-        "message 200, after 199 that were seen": lambda turn: [*earlier, turn],
-        "message 200, with the reply before it new too": lambda turn: [*earlier[:-1], replies[turn], turn],
-    }
+def compare_steps(tools: list[dict], turns: list[str], run: list[dict]) -> None:
+    """Each timed step follows messages that the router has seen, with new words and a new result."""
+    calls = [message for message in run if message.get("tool_calls") and message["content"]]
+    results = [message for message in run if message["role"] == "tool"]
 
-    def case(shape) -> m.Case:
-        router = ToolRouter(tools)
-        router.select(m.conversation([*earlier, "Go on."]))
-        return lambda turn: partial(router.select, m.conversation(shape(turn)))
+    def step(number: int) -> list[dict]:
+        call = {"id": "call", "type": "function", "function": {"name": tools[number % 6]["name"], "arguments": "{}"}}
+        said, result = calls[number % len(calls)]["content"], results[number % len(results)]
+        return [{"role": "assistant", "content": f"{said} ({number})", "tool_calls": [call]}, result]
 
-    times = m.medians_ms(turns, *map(case, shapes.values()))
-    m.print_header("select", "median ms", "against a first message")
-    for title, taken in zip(shapes, times, strict=True):
+    def after(steps: int) -> m.Case:
+        router, numbers = ToolRouter(tools), count(steps)
+        seen = [run[0], *(message for number in range(steps - 1) for message in step(number))]
+        router.select(seen)
+        return lambda _: partial(router.select, [*seen, *step(next(numbers))])
+
+    first = ToolRouter(tools)
+    times = m.medians_ms(turns, lambda turn: partial(first.select, turn), after(5), after(200))
+    m.print_header("select", "median ms", "against a first turn")
+    for title, taken in zip(("a first turn", "step 5 of a run", "step 200"), times, strict=True):
         m.print_row(title, taken, taken / times[0])
 
 
 @click.command(help=__doc__)
 @m.data_argument
-@click.option("--tools", "count", default=500, show_default=True)
+@click.option("--tools", "size", default=500, show_default=True)
 @click.option("--turns", default=500, show_default=True)
 @click.option("--starts", default=3, show_default=True, help="How many new processes to time, for each.")
-def main(data: Path, count: int, turns: int, starts: int) -> None:
+def main(data: Path, size: int, turns: int, starts: int) -> None:
     toole = m.read_set(data / "eval/toole")
     pooled = {tool["name"]: tool for tool in [*toole.tools, *m.read_set(data / "eval/bfcl-live").tools]}
-    tools, requests = list(pooled.values())[:count], m.requests_of(toole)
-    earlier, timed = requests[-199:], requests[:-199][:turns]
+    tools, requests = list(pooled.values())[:size], m.requests_of(toole)
+    timed, runs = requests[:turns], load_runs(data / "runs/eval/mcpmark")[0].runs
     m.print_cpu()
     with m.own_cache() as folder:
         compare(tools, timed, starts, folder)
-        compare_conversations(tools, timed, earlier)
+        compare_steps(tools, timed, [message for run in islice(runs, 40) for message in run.messages])
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """`ToolRouter`: a catalog, a model, and the calls that users make."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from toolsift.catalog import ToolSpec
 from toolsift.catalog.load import load_entries
@@ -14,6 +14,7 @@ from toolsift.errors import ConversationError, SelectionError, ToolsiftError
 from toolsift.messages.conversation import Message, as_list, parse_conversation
 from toolsift.ranking.catalog import IndexedCatalog
 from toolsift.ranking.learning import Learner
+from toolsift.ranking.lessons import Lessons
 from toolsift.ranking.reader import MessageCache, Reader
 from toolsift.ranking.state import CatalogState
 from toolsift.ranking.teaching import LessonBatch
@@ -72,6 +73,7 @@ class ToolRouter:
         self.skip_small_talk = skip_small_talk
         check_pins(self.always_include, max_tools, 0)
         tools, self.overlay = _listed(tools), Overlay(overlay)
+        self._origin = {"model": model, "device": device, "index": index, "overlay": overlay}
         self.encoder = load_encoder(model, device)
         self.index = None if index is None else open_stored(index, self.encoder.id)
         self._faults = Faults()
@@ -81,6 +83,15 @@ class ToolRouter:
         self._state.replace(tools)
         if self.always_include:
             self.step(()).check_pins(max_tools)
+
+    def __reduce__(self) -> tuple[Callable[[], "ToolRouter"], tuple[()], Lessons]:
+        """A copy loads the model and opens the index for itself."""
+        limits = {name: getattr(self, name) for name in ("max_tools", "max_tokens", "always_include", "skip_small_talk")}
+        return partial(ToolRouter, self.tools, **limits, **self._origin), (), self.learner.lessons
+
+    def __setstate__(self, lessons: Lessons) -> None:
+        if self.index is None:
+            self.learner.lessons = lessons
 
     @property
     def tools(self) -> list[Any]:
@@ -169,11 +180,20 @@ class ToolRouter:
         )
 
     def wrap(
-        self, target: Wrapped, *, allow: Allow = None, recover: bool = True, learn: bool = False, **options: Any
+        self,
+        target: Wrapped,
+        *,
+        allow: Allow = None,
+        recover: bool = True,
+        learn: bool = False,
+        tool_changes: Literal["auto", "inline", "list"] = "auto",
+        shadow: bool = False,
+        record: str | Path | None = None,
     ) -> Wrapped:
-        """A client, a model or an agent that routes, and is used as before."""
+        """An OpenAI or Anthropic client, a LangChain model or an agent that routes, and is used as before."""
         integration = import_module(f"toolsift.integrations.{_integration_for(target)}")
-        wrapped: Wrapped = integration.wrap(target, self, allow=allow, recover=recover, learn=learn, **options)
+        options = {"recover": recover, "learn": learn, "tool_changes": tool_changes, "shadow": shadow, "record": record}
+        wrapped: Wrapped = integration.wrap(target, self, allow=allow, **options)
         return wrapped
 
     def add(self, tools: Tools) -> None:

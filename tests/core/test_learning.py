@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import pytest
 
 from chats import assistant, step, tool, user
@@ -67,3 +70,13 @@ def test_a_lesson_gives_small_talk_a_use(catalog):
     assert router.select(good_night).small_talk
     router.learn("good night", "send_sms")
     assert "send_sms" in router.select(good_night).names
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda router: pickle.loads(pickle.dumps(router))])
+def test_a_copy_of_a_router_has_its_settings_and_lessons_and_then_goes_its_own_way(catalog, copied):
+    router = ToolRouter(catalog, max_tools=4, always_include=["send_email"])
+    router.learn_from(RUNS)
+    other = copied(router)
+    assert other.select(NEXT) == router.select(NEXT)
+    other.forget()
+    assert other.select(NEXT) != router.select(NEXT)

@@ -56,7 +56,7 @@ class Explanation:
 def explain(step: Step, tool: str, overlay: Overlay, max_tools: int, max_tokens: int) -> Explanation:
     name = step.catalog.resolve(tool, "explain")
     row, selection = step.catalog.rows[name], step.select(max_tools, max_tokens)
-    replay = step.replay("plain", max_tools, max_tokens) if step.permits(name) else None
+    replay = step.replay("plain", max_tools, max_tokens, stands_by_lists=False) if step.permits(name) else None
     order = replay.prediction.order if replay else np.empty(0, np.intp)
     rank = order.tolist().index(row) + 1 if row in order else None
     rivals = order[: min(_RIVALS, rank - 1) if rank else _RIVALS].tolist()
