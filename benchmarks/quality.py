@@ -2,26 +2,19 @@
 
 import gzip
 import json
-import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean
-from unittest.mock import patch
 
 import click
 
 from toolsift import ToolRouter
 from toolsift.catalog import BUNDLED
-from toolsift.encoders.tuning import BASE_MODEL
 from toolsift.evaluation import EvalSet, Turn, load_sets
-from toolsift.messages import features as reading
-from toolsift.ranking import scores as ranking
-from toolsift.selection import selector
 from toolsift.text.words import strip_diacritics
 
 SAMPLE = 400
@@ -68,7 +61,10 @@ def held_out(data: Path) -> tuple[list[dict], list[Turn]]:
 def held_out_recall(data: Path) -> None:
     tools, turns = held_out(data)
     router = ToolRouter(tools)
-    table(["set", "tools", "recall@5", "recall@15"], [["toolbench", len(tools), *(recall(router, turns, k) for k in (5, 15))]])
+    table(
+        ["set", "tools", "recall@5", "recall@15"],
+        [["toolbench", len(tools), *(recall(router, turns, k) for k in (5, 15))]],
+    )
 
 
 def diacritics(data: Path) -> None:
@@ -99,7 +95,9 @@ def small_talk_shares(data: Path) -> list[float]:
     routers = {name: ToolRouter(eval_set.tools) for name, eval_set in suite(data).items()}
     closings = [turn.messages for turn in suite(data)["sgd"].turns if not turn.tools]
     in_suite = [
-        no for name, s in suite(data).items() for no in skipped(routers[name], (t.messages for t in tasks(s, len(s.turns))))
+        no
+        for name, s in suite(data).items()
+        for no in skipped(routers[name], (t.messages for t in tasks(s, len(s.turns))))
     ]
     texts = [text for name in ("clinc150", "massive", "vi-chat") for text in split(name, "task")]
     in_splits = skipped(bundled, texts)
@@ -112,9 +110,7 @@ def small_talk_shares(data: Path) -> list[float]:
 
 def small_talk(data: Path) -> None:
     names = ["CLINC small talk", "vi-chat small talk", "sgd closings", "suite tasks", "test splits' tasks", "all tasks"]
-    table(
-        ["turns", "left with no tools, %"], zip(names, (f"{s:.2f}" for s in small_talk_shares(data)), strict=True)
-    )
+    table(["turns", "left with no tools, %"], zip(names, (f"{s:.2f}" for s in small_talk_shares(data)), strict=True))
 
 
 def learning(data: Path) -> None:

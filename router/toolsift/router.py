@@ -86,7 +86,9 @@ class ToolRouter:
 
     def __reduce__(self) -> tuple[Callable[[], "ToolRouter"], tuple[()], Lessons]:
         """A copy loads the model and opens the index for itself."""
-        limits = {name: getattr(self, name) for name in ("max_tools", "max_tokens", "always_include", "skip_small_talk")}
+        limits = {
+            name: getattr(self, name) for name in ("max_tools", "max_tokens", "always_include", "skip_small_talk")
+        }
         return partial(ToolRouter, self.tools, **limits, **self._origin), (), self.learner.lessons
 
     def __setstate__(self, lessons: Lessons) -> None:

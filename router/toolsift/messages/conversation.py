@@ -60,7 +60,9 @@ def as_list(conversation: Any) -> Sequence[Any]:
     if not isinstance(conversation, Sequence) or isinstance(conversation, bytes):
         raise ConversationError(f"A conversation is a string or a list of messages, not {reprlib.repr(conversation)}.")
     if len(conversation) > MAX_MESSAGES:
-        raise ConversationError(f"The conversation has {len(conversation):,} messages, over the limit of {MAX_MESSAGES:,}.")
+        raise ConversationError(
+            f"The conversation has {len(conversation):,} messages, over the limit of {MAX_MESSAGES:,}."
+        )
     return conversation
 
 
