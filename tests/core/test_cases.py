@@ -220,4 +220,4 @@ def test_a_need_that_is_only_implied(router):
 
 
 def test_fewer_tools_when_sure(router):
-    assert len(router.select("Send an email to lan@example.com").names) < len(router.select("sort out the thing").names)
+    assert len(router.select("What's the weather in Hue?").names) < len(router.select("sort out the thing").names)

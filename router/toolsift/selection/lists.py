@@ -17,7 +17,7 @@ MISS_PENALTY = 4000  # tokens: what a search costs in output, in delay, and in t
 LEAST_CACHED = 1024  # tokens: providers cache no shorter prompt
 
 LEAST_SHARE = 3e-4  # of the best tool's probability: a tool below it is not worth its tokens
-LEAST_GAIN = 0.04  # in the probability that the next call is bound, for a plain list to change
+NEWCOMER = 0.025  # the probability of a missing tool, for a plain list to change
 LEAST_ADDED = 0.012  # the probability for which a tool is added inline
 SWAP_RATIO = 8.0  # how much likelier than the tool that it replaces
 
@@ -71,11 +71,15 @@ def next_list(mode: Mode, last: ToolList, prediction: Prediction, needs: Needs, 
     fresh, bound = fresh_list(prediction, needs, room), set(last)
     if not last or not bound.issuperset(needs.required):
         return fresh
-    gain = prediction.probabilities[list(fresh)].sum() - prediction.probabilities[list(last)].sum()
+    probabilities = prediction.probabilities
     if mode == "plain":
-        serves = gain < LEAST_GAIN and bound.issuperset(row for row in (*needs.kept, *fresh[:1]) if row in fresh)
-        return last if serves else fresh
-    cached = history + room.size(last)
+        missing = (row for row in fresh if row not in bound)
+        matters = any(
+            row == prediction.order[0] or row in needs.kept or probabilities[row] > NEWCOMER for row in missing
+        )
+        return fresh if matters else last
+    gain = probabilities[list(fresh)].sum() - probabilities[list(last)].sum()
+    cached = max(history + room.size(last), LEAST_CACHED)
     # A miss costs the change anyway, and a search besides.
     change = (CACHE_WRITE - CACHE_READ) * cached
     return fresh if gain * (change + CACHE_READ * cached + MISS_PENALTY) > change else last
