@@ -240,7 +240,7 @@ def test_calls_take_the_catalogs_spelling_and_unknown_ones_are_counted(load):
 def test_torn_and_foreign_lines_are_counted(load):
     good = lines([{"messages": chat()}])
     broken = {"messages": [{"role": "assistant", "tool_calls": [3]}]}
-    run_set = load(good[9:] + good + lines([{"level": "info"}, 7, broken]) + good[:-9])
+    run_set = load(good[9:] + lines([broken, {"level": "info"}, 7]) + good + good[:-9])
     assert (len(run_set.runs), run_set.skipped_lines, run_set.first_skipped[-12:]) == (1, 5, "runs.jsonl:1")
 
 

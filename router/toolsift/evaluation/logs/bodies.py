@@ -7,7 +7,7 @@ from toolsift.evaluation.logs.run import Logged
 from toolsift.integrations.record import chat_messages
 from toolsift.integrations.values import Json, dumps, field, parse_object
 
-_ROLES = {"human": "user", "ai": "assistant", "function": "tool", "developer": "system"}
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
 _ROLES |= {role: role for role in ("user", "assistant", "tool", "system")}
 _REQUEST_KEYS = ("request", "body", "request_body")
 _ITEMS = ("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output", "reasoning")
@@ -15,14 +15,14 @@ _ITEMS = ("function_call", "function_call_output", "custom_tool_call", "custom_t
 
 def from_body(value: Any, source: str) -> Logged | None:
     """Also reads `{"request": ..., "response": ...}`, in which the response has the last calls."""
-    if isinstance(value, list):
-        return Logged(as_chat(value), source) if any(map(is_message, value)) else None
-    body = _request_in(value)
-    history = field(body, "messages") or field(body, "input")
-    if isinstance(history, str) and "model" in body:
-        history = [{"role": "user", "content": history}]
-    if not isinstance(history, list):
+    if not holds_messages(value):
         return None
+    if isinstance(value, list):
+        return Logged(as_chat(value), source)
+    body = _request_in(value)
+    history = body.get("messages") or body["input"]
+    if isinstance(history, str):
+        history = [{"role": "user", "content": history}]
     response = _opened(value.get("response"))
     response = _opened(field(response, "body")) or response
     system = {"role": "system", "content": body.get("system") or body.get("instructions") or ""}
@@ -37,6 +37,14 @@ def from_body(value: Any, source: str) -> Logged | None:
         key=str(response["id"]) if field(response, "output") and "id" in response else None,
         continues=str(body.get("previous_response_id") or "") or None,
     )
+
+
+def holds_messages(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(is_message, value))
+    body = _request_in(value)
+    history = field(body, "messages") or field(body, "input")
+    return isinstance(history, list) or (isinstance(history, str) and "model" in body)
 
 
 def is_message(value: Any) -> bool:
@@ -95,6 +103,8 @@ def _role(message: Json) -> str | None:
 
 def _api_item(item: Json) -> Json:
     if (role := _role(item)) is None:
+        if item.get("role"):
+            raise ValueError("A message has an unknown role.")
         return item
     content = item.get("content")
     if isinstance(content, list):

@@ -9,7 +9,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from toolsift.catalog.files import WORKBOOKS, YAML, suffix
-from toolsift.evaluation.logs.bodies import as_chat, from_body, is_message
+from toolsift.evaluation.logs.bodies import as_chat, from_body, holds_messages, is_message
 from toolsift.evaluation.logs.run import LogError, Logged
 from toolsift.evaluation.logs.spans import from_spans, is_telemetry
 from toolsift.evaluation.logs.transcripts import Transcripts, is_transcript_line
@@ -32,11 +32,11 @@ def is_log(path: Path) -> bool:
             if is_labelled(value):
                 return False
             known = _is_record_line(value) or is_transcript_line(value) or is_telemetry(value) or is_message(value)
-            if known or from_body(value, ""):
+            if known or holds_messages(value):
                 return True
     except ValueTooLargeError:
         return suffix(path) != ".json"  # which may be a large catalog
-    except _MALFORMED:  # another reader will say what is wrong
+    except LogError:  # another reader will say what is wrong
         pass
     return False
 

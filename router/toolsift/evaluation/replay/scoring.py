@@ -10,7 +10,7 @@ from toolsift.evaluation.logs.sets import RunSet
 from toolsift.evaluation.replay.outcomes import RunOutcome, StepOutcome
 from toolsift.evaluation.retriever import Retriever, ToolsiftRetriever
 from toolsift.evaluation.turns import Messages
-from toolsift.integrations.binding import Binding
+from toolsift.integrations.binding import MAX_SEARCHES, Binding
 from toolsift.integrations.tally import CACHE_READ, CACHE_WRITE, Tally
 from toolsift.ranking.entries import parse_tools
 from toolsift.router import ToolRouter
@@ -65,12 +65,18 @@ def replay_wrapped(run: Run, router: ToolRouter, known: Collection[str], prices:
         binding = Binding(router, step.messages, tools=run.tools, inline=inline)
         request = tally.begin(binding, step.messages, inline=inline)
         steps.append(StepOutcome.of(step, binding.selection.names, known))
-        if missed := [call.tool for call in steps[-1].calls if call.was_bound is False]:
-            if binding.offers_search:
-                binding.search({"query": ", ".join(map(binding.aliases.outward, missed))})
-                searches += 1
-            lost += not set(missed) <= set(binding.selection.names)
+        lost += not _recover(binding, [name for name in step.called if name in known])
+        searches += binding.searches
         request.end(step.called)
     counts = tally.counts
     cost = counts.cost_routed + searches * SEARCH_OUTPUT_TOKENS * prices.output
     return RunOutcome(run.source, steps, searches, lost, cost, counts.cost_all)
+
+
+def _recover(binding: Binding, needed: Sequence[str]) -> bool:
+    """Search until all are bound, if that can be. What one search finds may push out another of them."""
+    while missing := [name for name in needed if name not in binding.selection.names]:
+        if not binding.offers_search or binding.searches == MAX_SEARCHES:
+            return False
+        binding.search({"query": ", ".join(map(binding.aliases.outward, missing))})
+    return True

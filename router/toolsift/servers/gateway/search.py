@@ -31,19 +31,20 @@ class DirectorySearch:
         self._indexed: dict[str, Listing] = {}
         self._indexing = asyncio.Lock()
 
-    async def search(self, query: str, limit: int) -> list[Listing]:
-        """The tools that the query names, however many, and then those that fit it best."""
+    async def search(self, query: str, limit: int) -> tuple[list[Listing], bool]:
+        """The tools that the query names, however many, and then the closest. Also whether any clearly fits."""
         await self._directory.settle()
         listings, words = self._directory.listings, _WORD.findall(query)
         if words and all(word in listings for word in words):  # this needs no model, so it cannot wait or fail
-            return [listings[word] for word in dict.fromkeys(words)]
+            return [listings[word] for word in dict.fromkeys(words)], True
         found = {name: listings[name] for name in self._named(query, words)[: max(limit, len(words))]}
+        any_fits = bool(found)
         if len(found) < limit:
             async with self._indexing:
-                hits = await asyncio.to_thread(_fitting, await self._current_router(), query, limit)
+                hits, best_fits = await asyncio.to_thread(_closest, await self._current_router(), query, limit)
                 ranked = {hit.name: self._indexed[hit.name] for hit in hits}
-            found = dict(list((found | ranked).items())[:limit])
-        return list(found.values())
+            found, any_fits = dict(list((found | ranked).items())[:limit]), any_fits or best_fits
+        return list(found.values()), any_fits
 
     def _named(self, query: str, words: list[str]) -> list[str]:
         """In a sentence, a plain word such as "search" is not taken for the tool of that name."""
@@ -73,9 +74,9 @@ class DirectorySearch:
         return router
 
 
-def _fitting(router: ToolRouter, query: str, limit: int) -> list[Hit]:
+def _closest(router: ToolRouter, query: str, limit: int) -> tuple[list[Hit], bool]:
     step = router.step(())
-    return step.search(query, limit) if step.available and fits(step.reader.read(query)[1]) else []
+    return step.search(query, limit), step.available > 0 and fits(step.reader.read(query)[1])
 
 
 async def _in_background(work: Callable[[], Result]) -> Result:

@@ -71,10 +71,12 @@ class GatewayTools:
         return types.CallToolResult(content=[types.TextContent(text=message)], is_error=True)
 
     async def _find(self, search: SearchArguments) -> types.CallToolResult:
-        listings = await self._search.search(search.query, search.limit)
+        listings, any_fits = await self._search.search(search.query, search.limit)
         found: dict[str, Any] = {"tools": [listing.definition for listing in listings]}
         if not listings:
             found["note"] = "No tool fits this query."
+        elif not any_fits:  # they are still given, since the right one is often among them
+            found["note"] = "No tool clearly fits this query. These are only the closest: use none unless it serves."
         if instructions := self._handshake.missed_instructions(listing.upstream for listing in listings):
             found["instructions"] = instructions
         if problems := self._directory.problems:
