@@ -281,5 +281,10 @@ def test_a_long_log_is_sampled_in_little_memory(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     size = path.stat().st_size
-    assert (len(run_set.runs), run_set.runs_in_log, reports[-1]) == (5, 200, ("Reading", 2 * size, 2 * size))
+    both_readings = 2 * size // 2**20 + 1
+    assert (len(run_set.runs), run_set.runs_in_log, reports[-1]) == (
+        5,
+        200,
+        ("Reading MB", both_readings, both_readings),
+    )
     assert peak < size / 4

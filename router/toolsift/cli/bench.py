@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -103,13 +103,14 @@ def command(
     ):
         raise click.BadParameter(f"{index} does not exist.", param_hint="--index")
     report: Report | RunsReport
-    with progress_bar() as progress:
-        if paths and holds_runs(paths[-1]):
+    if paths and holds_runs(paths[-1]):
+        with progress_bar() as progress:
             sets = load_runs(*paths, limit=limit or DEFAULT_RUNS, progress=progress)
-            click.echo(f"Indexing tools and replaying {sum(len(each.runs) for each in sets):,} runs...", err=True)
+        click.echo(f"Indexing tools and replaying {sum(len(each.runs) for each in sets):,} runs...", err=True)
+        with progress_bar() as progress:
             report = evaluate_runs(sets, prices=prices, compare=not quick, progress=progress, **options)
-        else:
-            report = _evaluate_turns(paths, limit, progress, options)
+    else:
+        report = _evaluate_turns(paths, limit, options)
     if as_json:
         click.echo(json.dumps(report.to_dict(), indent=2))
     elif isinstance(report, RunsReport):
@@ -126,18 +127,17 @@ def command(
         raise click.ClickException(f"Recall at {report.max_tools} is {report.recall:.4f}, below {min_recall}.")
 
 
-def _evaluate_turns(
-    paths: Sequence[Path], limit: int | None, progress: Callable[[str, int, int], None], options: dict[str, Any]
-) -> "Report":
+def _evaluate_turns(paths: Sequence[Path], limit: int | None, options: dict[str, Any]) -> "Report":
     from toolsift.evaluation import ToolsiftRetriever, evaluate, load_sets
 
     sets = [each.sample(limit) if limit else each for each in load_sets(*paths)]
     turns, done = sum(len(each.turns) for each in sets), count(1)
     click.echo(f"Indexing tools and routing {turns:,} turns...", err=True)
     retriever = partial(ToolsiftRetriever, **options)
-    return evaluate(
-        sets, retriever, max_tools=options["max_tools"], on_turn=lambda: progress("Routing", next(done), turns)
-    )
+    with progress_bar() as progress:
+        return evaluate(
+            sets, retriever, max_tools=options["max_tools"], on_turn=lambda: progress("Routing", next(done), turns)
+        )
 
 
 def _print_turns(report: "Report") -> None:

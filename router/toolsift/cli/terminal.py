@@ -52,10 +52,11 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """Call it with what is being done, how much is done, and the total. It shows only on a terminal."""
     from rich.console import Console
     from rich.markup import escape
-    from rich.progress import Progress
+    from rich.progress import MofNCompleteColumn, Progress
 
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Starting", total=None)
         yield lambda doing, done, total: bar.update(
             task, description=escape(printable(doing)), completed=done, total=total

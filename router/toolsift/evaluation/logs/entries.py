@@ -44,8 +44,13 @@ def is_log(path: Path) -> bool:
 def read_entries(path: Path, on_bytes: Callable[[int], object], on_skip: Callable[[str], object]) -> Iterator[Logged]:
     """`on_skip` gets the place of each line that cannot be read."""
     if any(_is_record_line(value) for _, value in islice(read_values(path), 2)):
-        yield from _record_entries(path)
-        on_bytes(path.stat().st_size)
+        left = path.stat().st_size
+        for entry in _record_entries(path):  # its reader seeks, so the text read stands for the bytes
+            size = min(left, sum(len(message["content"]) for message in entry.messages))
+            left -= size
+            on_bytes(size)
+            yield entry
+        on_bytes(left)
         return
     held: LRUCache[str, Logged] = LRUCache(_HELD_CHARACTERS, _size)
     for entry in _entries(path, on_bytes, on_skip):

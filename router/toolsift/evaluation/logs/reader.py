@@ -1,5 +1,6 @@
 """The runs in log files of any size."""
 
+import math
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -56,7 +57,7 @@ class Log:
 
     def _advance(self, size: int) -> None:
         self._done += size
-        self._progress("Reading", self._done, self._total)
+        self._progress("Reading MB", math.ceil(self._done / 2**20), math.ceil(self._total / 2**20))
 
     def _skip(self, source: str) -> None:
         self.skipped_lines += 1
