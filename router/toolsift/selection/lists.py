@@ -19,7 +19,7 @@ LEAST_CACHED = 1024  # tokens: providers cache no shorter prompt
 LEAST_SHARE = 3e-4  # of the best tool's probability: a tool below it is not worth its tokens
 NEWCOMER = 0.025  # the probability of a missing tool, for a plain list to change
 LEAST_ADDED = 0.012  # the probability for which a tool is added inline
-SWAP_RATIO = 8.0  # how much likelier than the tool that it replaces
+SWAP_RATIO = 20.0  # how much likelier than the tool that it replaces
 
 
 class Room(NamedTuple):
