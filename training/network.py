@@ -113,8 +113,8 @@ class StepNetwork(nn.Module):
             "bias": merged(3 * self.signals.bias),
             "step": merged(3 * self.step.weight),
             "tool": merged(torch.cat([3 * self.from_traits.weight, (self.from_kind * self.own_kind).T], 1)),
+            "centre": self.centre,
             "vector": vector.T,
-            "vector_bias": -self.centre @ vector,
             "name_words": 0.3 * 0.7 * self.name_words.weight,
             "output": torch.cat([torch.tensor([3.0]), self.output.flatten() / self.members]),
         }

@@ -104,7 +104,7 @@ def _tool_bias(ranker: Ranker) -> Vectors:
     if made_with is not fitted:
         kind = fitted["name_words"][catalog.vocabulary.name_buckets(len(fitted["name_words"]))].sum(axis=0)
         if ranker.tuned:
-            kind += np.vecdot(catalog.vectors[:, None], fitted["vector"]) + fitted["vector_bias"]
+            kind += np.vecdot(catalog.vectors[:, None], fitted["vector"]) - fitted["vector"] @ fitted["centre"]
         inputs = np.concatenate([catalog.traits, kind.T])
         bias = np.einsum("hi,it->ht", fitted["tool"], inputs) + fitted["bias"][:, None]
         _tool_biases[catalog] = fitted, bias

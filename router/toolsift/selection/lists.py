@@ -18,7 +18,7 @@ LEAST_CACHED = 1024  # tokens: providers cache no shorter prompt
 
 LEAST_SHARE = 3e-4  # of the best tool's probability: a tool below it is not worth its tokens
 NEWCOMER = 0.025  # the probability of a missing tool, for a plain list to change
-LEAST_ADDED = 0.012  # the probability for which a tool is added inline
+LEAST_ADDED = 0.17  # of an even share of the list: the probability for which a tool is added inline
 SWAP_RATIO = 20.0  # how much likelier than the tool that it replaces
 
 
@@ -93,7 +93,7 @@ def is_worth_keeping(last: ToolList, room: Room, history: int) -> bool:
 
 def _swapped(last: ToolList, prediction: Prediction, needs: Needs, room: Room) -> ToolList:
     probability = prediction.probabilities.item
-    fresh = fresh_list(prediction, needs, room, LEAST_ADDED)
+    fresh = fresh_list(prediction, needs, room, LEAST_ADDED / room.tools)
     worth = {row: probability(row) for row in fresh} | {row: SWAP_RATIO * probability(row) for row in last}
     best = prediction.order[:1].tolist()
     return room.fill([*needs.required, *best], [*needs.kept, *sorted(worth, key=worth.__getitem__, reverse=True)])

@@ -12,6 +12,7 @@ from toolsift.messages.conversation import Message
 from toolsift.ranking.catalog import IndexedCatalog
 from toolsift.ranking.reader import Reader
 from toolsift.ranking.scores import MATCH, MEANING, WORDS, TextScores
+from toolsift.ranking.weights import weights
 from toolsift.runtime.memo import Memo
 from toolsift.text.words import STOPWORDS, split_name
 from toolsift.tools.groups import action_of
@@ -121,9 +122,10 @@ def search(queries: Sequence[str], reader: Reader) -> Found:
             else:
                 rest.append(part)
         if rest:
-            scores = reader.read(",".join(rest))[1]
+            description = ",".join(rest)
+            scores = reader.read(description)[1]
             named += scores.named
-            matches.append(ranked(scores, _FOUND_PER_QUERY)[0] if fits(scores) else [])
+            matches.append(ranked(scores, _FOUND_PER_QUERY)[0] if fits(description, reader) else [])
     in_turn = [row for row in chain.from_iterable(zip_longest(*matches)) if row is not None]
     best = list(dict.fromkeys([*named, *(rows[0] for rows in matches if rows)]))
     return Found(list(dict.fromkeys([*best, *in_turn[: _FOUND_PER_QUERY + 2 * (len(matches) - 1)]])), best)
@@ -135,8 +137,16 @@ def ranked(scores: TextScores, count: int) -> tuple[list[int], list[int]]:
     return (places if isinstance(scores.rows, slice) else scores.rows[places]).tolist(), places.tolist()
 
 
-def fits(scores: TextScores) -> bool:
-    return bool(scores.named or (scores.signals[MEANING] + scores.signals[WORDS]).max() >= _LEAST_FIT)
+def fits(text: str, reader: Reader) -> bool:
+    """Meaning is judged against tools in general too, since in a small or uniform catalog none stands out."""
+    features, scores = reader.read(text)
+    meaning, place = scores.signals[MEANING], int(scores.signals[MATCH].argmax())
+    fit = float((meaning + scores.signals[WORDS]).max())
+    if reader.ranker.tuned:
+        best = reader.ranker.vectors[place if isinstance(scores.rows, slice) else scores.rows[place]]
+        general = 2 * np.vecdot(features.vectors, best - weights()["centre"]).max()
+        fit = max(fit, float(general + scores.signals[WORDS, place]))
+    return bool(scores.named) or fit >= (_LEAST_FIT if reader.ranker.tuned and not reader.degraded else _LEAST_FIT / 2)
 
 
 def answer(names: Sequence[str]) -> str:

@@ -76,7 +76,7 @@ class DirectorySearch:
 
 def _closest(router: ToolRouter, query: str, limit: int) -> tuple[list[Hit], bool]:
     step = router.step(())
-    return step.search(query, limit), step.available > 0 and fits(step.reader.read(query)[1])
+    return step.search(query, limit), step.available > 0 and fits(query, step.reader)
 
 
 async def _in_background(work: Callable[[], Result]) -> Result:
