@@ -1,6 +1,5 @@
 """Tools that change inline, in LangChain and pydantic-ai."""
 
-import asyncio
 import json
 from itertools import pairwise
 
@@ -13,10 +12,10 @@ from langchain_core.messages import HumanMessage
 from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
 
+from frameworks.loop import wait
 from providers import Failure, call, history
 from toolsift import ToolRouter, ToolRouterMiddleware
 from toolsift.integrations import inline
-from toolsift.integrations.refusals import Refusals
 
 TURNS = [
     ("What's the weather in Hanoi?", [call("get_weather", city="Hanoi"), "Sunny."]),
@@ -50,18 +49,10 @@ def pydantic(api, catalog, thinking, **options):
         pydantic_ai.Tool.from_schema(lambda **_: "ok", t["name"], t["description"], t["parameters"]) for t in catalog
     ]
     settings = {"anthropic_thinking": {"type": "adaptive"}, "openai_reasoning_effort": "low"} if thinking else {}
-
-    def ask(messages, text):
-        model = "anthropic:model" if api == "messages" else "openai-responses:model"
-        agent = pydantic_ai.Agent(
-            model, tools=tools, model_settings={"anthropic_cache_tool_definitions": True, **settings}
-        )
-        return asyncio.run(
-            router.wrap(agent, refusals=refusals, **options).run(text, message_history=messages)
-        ).all_messages()
-
-    router, refusals = ToolRouter(), Refusals()
-    return ask
+    model = "anthropic:model" if api == "messages" else "openai-responses:model"
+    agent = pydantic_ai.Agent(model, tools=tools, model_settings={"anthropic_cache_tool_definitions": True, **settings})
+    agent = ToolRouter().wrap(agent, **options)
+    return lambda messages, text: wait(agent.run(text, message_history=messages)).all_messages()
 
 
 @pytest.fixture(params=["responses", "messages"])

@@ -426,6 +426,22 @@ def test_functions_are_refused_under_permissions(router, provider):
     assert not provider.requests
 
 
+def test_tools_beside_a_structured_output_are_refused_under_permissions(router, provider):
+    llm = router.wrap(ChatOpenAI(model="model"), allow=["get_weather"])
+    with pytest.raises(ToolsiftError, match="cannot be enforced"):
+        llm.with_structured_output({"title": "City"}, tools=[add], strict=True, include_raw=True)
+
+
+@whole_and_streamed
+@pytest.mark.parametrize("name", ["web_search", "crm"])
+def test_a_hosted_tool_or_a_namespace_permits_no_function_of_its_name(provider, ask, name):
+    crm = {"type": "namespace", "name": "crm", "description": "CRM", "tools": [{"type": "function", "name": "find"}]}
+    llm = ToolRouter().wrap(ChatOpenAI(model="model", use_responses_api=True), allow=["crm.find"])
+    provider.script(call(name), "I cannot.")
+    reply = ask(llm.bind_tools([{"type": "web_search"}, crm]), WEATHER)
+    assert (names(reply), reply.text) == ([], "I cannot.")
+
+
 @pytest.mark.parametrize("allow", [["crm.find"], lambda name: name != "crm.erase"], ids=["list", "test"])
 def test_permissions_cover_the_members_of_a_namespace(provider, allow):
     members = [{"type": "function", "name": name, "parameters": {"type": "object"}} for name in ("find", "erase")]

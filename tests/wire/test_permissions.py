@@ -73,6 +73,16 @@ def test_tools_that_a_responses_request_declares_elsewhere(connect, provider, su
     assert "wipe_disk" not in repr([answer.raw, answer.events, provider.requests[0].body])
 
 
+@pytest.mark.parametrize("name", ["web_search", "disks"])
+def test_a_hosted_tool_or_a_namespace_permits_no_function_of_its_name(connect, provider, stream, name):
+    namespace = {"type": "namespace", "name": "disks", "description": "", "tools": [native("responses", LOOK)]}
+    provider.script(call(name), "I cannot.")
+    answer = connect("responses", stream=stream, allow=["get_*"]).ask(
+        WEATHER, tools=[{"type": "web_search"}, namespace]
+    )
+    assert (answer.calls, answer.text) == ([], "I cannot.")
+
+
 def test_a_tool_that_a_system_message_defines(connect, provider, rules):
     added = {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": native("messages", WIPE)}}
     connect("messages", **rules).ask([user(WEATHER), {"role": "system", "content": [added]}])

@@ -6,7 +6,9 @@ import httpx2
 import pytest
 
 from providers import Raw, Reply, call
-from toolsift.integrations.tally import CACHE_READ, CACHE_WRITE, Tally
+from toolsift import ToolRouter
+from toolsift.integrations.tally import Tally
+from toolsift.selection.lists import CACHE_READ, CACHE_WRITE
 from wire.callers import WEATHER, native, user
 
 PATH = "/v1/chat/completions"
@@ -16,9 +18,9 @@ def metric(caller, name):
     return float(re.search(rf"^toolsift_{name}_total (.+)", httpx2.get(f"{caller.proxy.url}/metrics").text, re.M)[1])
 
 
-def test_hits_and_misses_are_counted(connect, provider, empty_router, catalog, api, surface, stream):
-    tally, tools = Tally(), [native(api, tool) for tool in catalog]
-    caller = connect(api, surface, stream, router=empty_router, shadow=True, tally=tally)
+def test_hits_and_misses_are_counted(connect, provider, catalog, api, surface, stream):
+    router, tools = ToolRouter(), [native(api, tool) for tool in catalog]
+    caller = connect(api, surface, stream, router=router, shadow=True)
     provider.script(Reply(calls=[("get_weather", {}), ("merge_pull_request", {})]))
     assert caller.ask(WEATHER, tools=tools).calls == ["get_weather", "merge_pull_request"]
     assert [request.tools for request in provider.requests] == [tools]
@@ -26,7 +28,7 @@ def test_hits_and_misses_are_counted(connect, provider, empty_router, catalog, a
         assert [metric(caller, name) for name in ("calls", "missed_calls", "searches")] == [2, 1, 1]
         assert 0 < metric(caller, "cost_routed_tokens") < metric(caller, "cost_all_tokens")
     else:
-        counts = tally.counts
+        counts = Tally.of(router).counts
         assert (counts.requests, counts.calls, counts.missed) == (1, 2, {"merge_pull_request": 1})
         assert counts.tools_bound + counts.tools_left_out == len(catalog)
 

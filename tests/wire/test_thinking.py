@@ -57,3 +57,11 @@ def test_a_server_that_cannot_drop_thinking_is_asked_once(connect, provider, sur
     assert [caller.ask(history, thinking=THINKING).text for _ in range(2)] == ["Sunny."] * 2
     assert sum("block_binding" in request.body["thinking"] for request in provider.requests) == 1
     assert thoughts(provider.requests[-1]) == 0
+
+
+def test_a_refusal_in_unknown_words_is_tried_once_as_the_caller_wrote_it(connect, provider):
+    caller = connect("messages")
+    history = [user(WEATHER), *caller.ask(WEATHER, thinking=THINKING).history]
+    provider.script(Failure(400, "Malformed input request."), "Sunny.")
+    assert caller.ask(history, thinking=THINKING).text == "Sunny."
+    assert (provider.requests[-1].body["thinking"], thoughts(provider.requests[-1])) == (THINKING, 1)

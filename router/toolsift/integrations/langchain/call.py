@@ -13,11 +13,12 @@ from langchain_core.runnables import RunnableBinding
 
 from toolsift.errors import SelectionError, ToolsiftError
 from toolsift.integrations.agent_loop import FrameworkRouting
-from toolsift.integrations.langchain.messages import CallEditor, awaits_caller, joined, tool_outputs, without_thinking
+from toolsift.integrations.langchain.messages import CallEditor, awaits_caller, is_answer, joined, joined_extras
 from toolsift.integrations.langchain.request import make_request
 from toolsift.integrations.langchain.tools import TOOL_KEYS, bind_tools
 from toolsift.integrations.recovery import Recovery
 from toolsift.integrations.values import Call, add_usage, without
+from toolsift.tools.builtins import builtin_name, is_hosted
 
 _USAGE_KEYS = ("token_usage", "usage")
 
@@ -53,13 +54,16 @@ class ModelCall:
         binding = self._binding = self.request.binding
         self._recovery = Recovery(binding)
         # LangChain reports a call to a member of a namespace by the member's name alone.
-        members = _members([*binding.selection.tools, *self.request.unrouted.values()])
+        sent = [*binding.selection.tools, *self.request.unrouted.values()]
+        members = _members(sent)
         self._forbidden_members = _members(self.request.known) - members - {*self.request.offered}
         self._offered = {"computer" if name == "computer_use_preview" else name for name in self.request.offered}
+        self._offered -= {builtin_name(tool) for tool in sent if _is_never_called(tool)}
         self._offered |= {name for name in members if not binding.forbids(name)}
         self._shown_name = cache(self._judge)  # asked first by `prepare`, from where an async `allow` can be awaited
         self._result: ChatResult | None = None
-        self._earlier: list[AIMessage] = []
+        self.earlier: list[AIMessage] = []
+        """The replies that were answered here, less their hidden calls."""
         self._hid_calls = False
         self.usage: Any = None
         self._raw_usage: dict[str, Any] = {}
@@ -71,7 +75,7 @@ class ModelCall:
             if not (results := self._hidden_results(replies)):
                 return False
             self.request.add_hidden_round([replies[0], *results])
-            self._earlier.append(self.editor()(replies[0]))
+            self.earlier.append(self.editor()(replies[0]))
             self._result = None
             if self._unbound.rate_limiter:  # LangChain has counted the first request only
                 self._unbound.rate_limiter.acquire()
@@ -91,17 +95,16 @@ class ModelCall:
     def result(self) -> ChatResult:
         assert self._result
         # Reasoning that led only to a search stays hidden with it: providers reject it replayed by itself.
-        earlier = [reply for reply in self._earlier if without_thinking(reply).content]
+        earlier = [reply for reply in self.earlier if is_answer(reply)]
         generations = []
         for generation in self._result.generations:
             message = self.editor()(generation.message)
             update = {
                 "content": joined([*earlier, message]),
+                "additional_kwargs": joined_extras([*earlier, message]),
                 "usage_metadata": self.usage,
                 "response_metadata": self._metadata(message.response_metadata),
             }
-            if outputs := [item for each in (*self._earlier, message) for item in tool_outputs(each)]:
-                update["additional_kwargs"] = message.additional_kwargs | {"tool_outputs": outputs}
             generations.append(
                 ChatGeneration(message=message.model_copy(update=update), generation_info=generation.generation_info)
             )
@@ -126,7 +129,7 @@ class ModelCall:
         return [ToolMessage(text, tool_call_id=call.id) for call, text in self._recovery.results(hidden)]
 
     def _metadata(self, metadata: dict[str, Any]) -> dict[str, Any]:
-        for reply in reversed(self._earlier):  # such as the container in which Claude ran code
+        for reply in reversed(self.earlier):  # such as the container in which Claude ran code
             metadata = metadata | {key: old for key, old in reply.response_metadata.items() if not metadata.get(key)}
         # A stored response with an unanswered call cannot be continued, so its id is not offered.
         unusable = self._hid_calls and getattr(self._unbound, "use_previous_response_id", False)
@@ -148,6 +151,13 @@ class ModelCall:
         if getattr(signature(model._generate).parameters.get("run_manager"), "default", None) is Parameter.empty:
             kwargs["run_manager"] = None  # callbacks must not see a round
         self.model, self.kwargs = model, kwargs | self._kwargs
+
+
+def _is_never_called(tool: Any) -> bool:
+    """Whether the caller never runs it under its name, so that offering it permits no function of that name."""
+    if not builtin_name(tool):
+        return False
+    return tool.get("type") == "namespace" or (is_hosted(tool) and tool.get("execution") != "client")
 
 
 def _members(tools: Sequence[Any]) -> set[str]:

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 
-from toolsift.integrations.values import without
+from toolsift.integrations.values import Json, without
 from toolsift.integrations.wire import messages_splicer, responses_splicer
+from toolsift.integrations.wire.chat_splicer import after_reasoning
 
 M = TypeVar("M", bound=BaseMessage)
 
@@ -22,6 +23,7 @@ _CALL_BLOCKS = (
 )
 _SETTLED_BLOCKS = ("server_tool_call", "server_tool_call_chunk", "image", "image_url", "audio", "video", "file")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
+_SIGNATURES = "__gemini_function_call_thought_signatures__"
 
 
 class CallEditor:
@@ -31,6 +33,7 @@ class CallEditor:
         """The provider's raw form of the calls, in `additional_kwargs`, goes whenever a call is edited, or always."""
         self._rename, self._drops_raw_calls = rename, drops_raw_calls
         self._dropped: set[tuple[str, Any]] = set()
+        self._dropped_signature: str | None = None
 
     def __call__(self, message: M) -> M:
         if not isinstance(message, AIMessage):
@@ -42,11 +45,22 @@ class CallEditor:
         raw = without(message.additional_kwargs, *_CALL_BLOCKS, *_CALL_FIELDS)
         if "tool_outputs" in raw:
             raw = raw | {"tool_outputs": self._edit("tool_outputs", raw["tool_outputs"])}
-        if after == before and not self._drops_raw_calls:
+        if after == before and not (self._drops_raw_calls or self._dropped_signature):
             return message
+        raw = self._resigned(raw, [call["id"] for call in after["tool_calls"]])
         if isinstance(message, AIMessageChunk) and not after["tool_call_chunks"]:
             after |= {"tool_calls": [], "invalid_tool_calls": []}  # parsed from the fragments that were dropped
         return message.model_copy(update=after | {"additional_kwargs": raw})
+
+    def _resigned(self, raw: Json, kept_ids: list[str]) -> Json:
+        """Gemini signs only the first of a reply's calls, so a dropped call's signature goes to the next one."""
+        given = raw.get(_SIGNATURES, {})
+        signatures = {call_id: given[call_id] for call_id in kept_ids if call_id in given}
+        self._dropped_signature = self._dropped_signature or next(iter(without(given, *kept_ids).values()), None)
+        if kept_ids and self._dropped_signature:
+            signatures.setdefault(kept_ids[0], self._dropped_signature)
+            self._dropped_signature = None
+        return raw | {_SIGNATURES: signatures} if signatures else without(raw, _SIGNATURES)
 
     def _edit(self, field: str, entries: Sequence[Any]) -> list[Any]:
         kept = []
@@ -94,6 +108,21 @@ def joined(messages: Sequence[BaseMessage]) -> Any:
         return "".join(contents)
     texts_as_blocks = ([{"type": "text", "text": c}] if isinstance(c, str) else c for c in contents if c)
     return [block for blocks in texts_as_blocks for block in blocks]
+
+
+def joined_extras(messages: Sequence[BaseMessage]) -> Json:
+    """The last one's `additional_kwargs`, after the items and the reasoning that the others keep there."""
+    gathered: Json = {}
+    for message in messages:
+        for key, value in after_reasoning(message.additional_kwargs, [gathered]).items():
+            if value and (isinstance(value, list) or key == "reasoning_content"):
+                gathered[key] = gathered[key] + value if key in gathered else value
+    return messages[-1].additional_kwargs | gathered
+
+
+def is_answer(message: BaseMessage) -> bool:
+    """Whether it holds more than reasoning and function calls."""
+    return bool(without_thinking(message).content or tool_outputs(message))
 
 
 def next_index(chunk: AIMessageChunk) -> int:

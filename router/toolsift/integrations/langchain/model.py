@@ -116,6 +116,8 @@ class RoutedChatModel(_BindsTools, BaseChatModel):
 
     def with_structured_output(self, *args: Any, **kwargs: Any) -> Any:
         """Not routed: the parser could do nothing with a call to a catalog tool."""
+        if kwargs.get("tools") and self._routing.permissions.restricted:
+            raise SelectionError("`allow` cannot be enforced on with_structured_output's tools. Use bind_tools.")
         return self._unrouted.with_structured_output(*args, **kwargs)
 
     def configurable_fields(self, **fields: Any) -> Any:

@@ -11,9 +11,9 @@ from langchain_core.outputs import ChatGenerationChunk
 
 from toolsift.errors import ToolsiftError
 from toolsift.integrations.langchain.call import ModelCall
-from toolsift.integrations.langchain.messages import next_index, shifted, tool_outputs, without_thinking
+from toolsift.integrations.langchain.messages import is_answer, next_index, shifted
 from toolsift.integrations.values import without
-from toolsift.integrations.wire.chat_splicer import StreamedCall, StreamedChoice
+from toolsift.integrations.wire.chat_splicer import StreamedCall, StreamedChoice, after_reasoning
 
 # Merging chunks joins their strings, so the rest of the metadata comes once, at the end, from the last round.
 _PER_CHUNK_METADATA = ("model_provider", "output_version", "logprobs")
@@ -70,16 +70,15 @@ class ChunkStream:
                 metadata = (chunk.generation_info or {}) | message.response_metadata
                 kept = {key: value for key, value in metadata.items() if key in _PER_CHUNK_METADATA}
                 self._waiting.append(message.model_copy(update={"response_metadata": kept}))
-                self._answering |= bool(
-                    without_thinking(message).content or message.tool_call_chunks or tool_outputs(message)
-                )
+                self._answering |= is_answer(message) or bool(message.tool_call_chunks)
             while self._answering and self._waiting:
                 yield self._renumbered(self._waiting.pop(0))
 
     def _renumbered(self, message: AIMessageChunk) -> ChatGenerationChunk:
         message = shifted(message, self._offset)
         self._next_index = max(self._next_index, next_index(message))
-        update = {"id": self._message_id(), "usage_metadata": None, "chunk_position": None}
+        extras = after_reasoning(message.additional_kwargs, [reply.additional_kwargs for reply in self._call.earlier])
+        update = {"id": self._message_id(), "additional_kwargs": extras, "usage_metadata": None, "chunk_position": None}
         return ChatGenerationChunk(message=message.model_copy(update=update))
 
     def _message_id(self) -> str | None:

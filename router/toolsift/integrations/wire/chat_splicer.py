@@ -113,7 +113,7 @@ class ChatSplicer(Splicer):
             return message
         merged: Json = {}
         for past in (*(without(reply["choices"][0]["message"], *_CALL_KEYS) for reply in self.earlier), message):
-            _merge(merged, _after_reasoning(past, [merged]), self.fragments)
+            _merge(merged, after_reasoning(past, [merged]), self.fragments)
         self.fragments.join()
         return message | merged
 
@@ -154,7 +154,7 @@ class ChatSplicer(Splicer):
         if fragments := _calls(delta):
             delta = _with_calls(delta, [shown for piece in fragments if (shown := self._place(streamed, piece))])
         if self.earlier:
-            delta = _after_reasoning(delta, [reply["choices"][0]["message"] for reply in self.earlier])
+            delta = after_reasoning(delta, [reply["choices"][0]["message"] for reply in self.earlier])
             delta = without(delta, "role") if self.shown_id else delta
         return changed(choice, delta=delta)
 
@@ -239,7 +239,7 @@ def _signed(call: Json, first: Json) -> Json:
     return {key: first[key] for key in _SIGNATURE_KEYS if key in first} | call
 
 
-def _after_reasoning(message: Json, earlier: list[Json]) -> Json:
+def after_reasoning(message: Json, earlier: list[Json]) -> Json:
     """OpenRouter numbers its signed reasoning, and callers join the pieces that share a number."""
     taken = sum(len(past.get("reasoning_details") or []) for past in earlier)
     if not (taken and (details := message.get("reasoning_details"))):

@@ -49,7 +49,7 @@ class Guard:
         if namespace and namespace != name:  # a deferred function stands in a namespace of its own name
             return not self._permits(f"{namespace}.{name}", name)
         name = self.aliases.inward(name)
-        return name == self.search_name or not (name in self.offered or self._permits(name))
+        return name == self.search_name or not self._permits(name)
 
     def hides_builtin(self, kind: str) -> bool:
         """Of a call that names only the kind of its tool: `computer` for a `computer_use_preview`, say."""

@@ -22,7 +22,7 @@ _RESENT = "tools on a thread that has begun"
 class MessagesExchange(Exchange):
     api, splicer = "messages", MessagesSplicer
     provider_holds_tools = True
-    _stale_thinking: Literal["dropped by the provider", "left out"] | None = None
+    _stale_thinking: Literal["dropped by the provider", "sent as it is", "left out"] | None = None
 
     @staticmethod
     def is_native(tool: Json) -> bool:
@@ -79,7 +79,8 @@ class MessagesExchange(Exchange):
     def _drops_stale_thinking(self) -> bool:
         """A changed list makes earlier thinking stale, and Claude can be asked to drop that, not refuse it."""
         thinking, exposed = self.body.get("thinking"), self.body["messages"]
-        if field(thinking, "block_binding") or self.routing.refusals.has(DROP_STALE_BETA, self.model):
+        refused = self._stale_thinking == "sent as it is" or self.routing.refusals.has(DROP_STALE_BETA, self.model)
+        if refused or field(thinking, "block_binding"):
             return False
         if self.inline:  # only what came before the first tools, such as the reply to a greeting
             exposed = self.conversation[: self.binding.changes[0].position] if self.binding.changes else []
@@ -101,13 +102,18 @@ class MessagesExchange(Exchange):
         return super().with_tools(body | {"messages": messages}, tools)
 
     def repair(self, complaint: str) -> bool:
+        asked_to_drop = DROP_STALE_BETA in self.betas
         if STALE_THINKING in complaint and self._stale_thinking != "left out":
-            tried = self._stale_thinking or DROP_STALE_BETA in self.betas
-            self._stale_thinking = "left out" if tried else "dropped by the provider"
-            return True
-        if DROP_STALE_BETA in self.betas and _DROP_REFUSED.search(complaint):
+            self._stale_thinking = "left out" if asked_to_drop or self._stale_thinking else "dropped by the provider"
+        elif asked_to_drop and _DROP_REFUSED.search(complaint):
             self.routing.refusals.add(DROP_STALE_BETA, self.model)
-            return True
+        elif not self._repair_tools(complaint):
+            if asked_to_drop:  # the words of a refusal may be unknown here
+                self._stale_thinking = "sent as it is"
+            return asked_to_drop
+        return True
+
+    def _repair_tools(self, complaint: str) -> bool:
         if not self.previous():
             return super().repair(complaint)
         if self.inline or not ("tools" in complaint and "thread" in complaint):
