@@ -9,19 +9,16 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from toolsift.integrations.binding import Binding
+from toolsift.integrations.changes import InlineChange, routed_names, tool_lists, with_changes
 from toolsift.integrations.definitions import move_marker
-from toolsift.integrations.inline import ANTHROPIC_BETAS, FEATURE, anthropic_blocks, is_refusal, responses_item
+from toolsift.integrations.inline import ANTHROPIC_BETAS, anthropic_message, responses_item, rules_out_changes
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.sdk import with_betas
-from toolsift.integrations.threads import SentTools
-from toolsift.integrations.values import Json, field, parts
-from toolsift.integrations.wire.changes import change_to
+from toolsift.integrations.values import Json
 from toolsift.integrations.wire.responses_splicer import is_settled
 
 _HISTORY_KEYS = {"messages": "messages", "responses": "input"}
-# The provider holds the history or may cut it short, or the framework makes changes of its own.
-_OPTIONS_AGAINST = ("previous_response_id", "conversation", "thread", "compaction", "context_management")
-_ITEMS_AGAINST = {"tool_addition", "tool_removal", "configuration_update", "additional_tools", "compaction"}
+_HELD_BY_PROVIDER = ("previous_response_id", "conversation", "thread")
 
 
 class ProviderModel(NamedTuple):
@@ -43,12 +40,8 @@ class InlineTools:
     def __init__(self, routing: Routing, model: ProviderModel, binding: Binding, by_model: Sequence[bool]) -> None:
         """`by_model` tells, for each message of the binding's conversation, whether the model wrote it."""
         self._routing, self._model, self._binding = routing, model, binding
-        self._lists: list[_ToolList] = []
+        self._lists = [_ToolList(len(_run_starts(by_model[at:])), names) for at, names in tool_lists(binding)]
         self._as_list = self._sent_changes = False
-        names: list[str] = []
-        for change in binding.changes:
-            names = [*(name for name in names if name not in change.removed), *change.added]
-            self._lists.append(_ToolList(len(_run_starts(by_model[change.position :])), names))
 
     @property
     def names(self) -> list[str]:
@@ -56,17 +49,14 @@ class InlineTools:
         return list(dict.fromkeys(name for tools in self._lists for name in tools.names))
 
     def add_hidden_round(self) -> None:
-        selection = self._binding.selection
         self._lists = [_ToolList(later_replies + 1, names) for later_replies, names in self._lists]
-        self._lists.append(_ToolList(0, selection.names[: len(selection.hits)]))
+        self._lists.append(_ToolList(0, routed_names(self._binding)))
 
     def repair(self, error: Exception) -> bool:
-        """Whether the refused request should go again, now as a list. A refusal's words may be unknown here."""
-        if self._as_list or self._routing.tool_changes != "auto" or getattr(error, "status_code", None) != 400:
+        """Whether the refused request should go again, now as a list."""
+        if self._as_list or getattr(error, "status_code", None) != 400:
             return False
-        if refused := is_refusal(str(error)):
-            self._routing.refusals.add(FEATURE, self._model.name)
-        self._as_list = refused or self._sent_changes
+        self._as_list = self._routing.falls_back_to_list(self._model.name, str(error), sent_changes=self._sent_changes)
         return self._as_list
 
     def rewriting(self, original: Any) -> Any:
@@ -85,7 +75,8 @@ class InlineTools:
         # Other middleware may have dropped a tool, or left it to the provider's own search.
         defined = {tool.get("name"): tool for tool in body["tools"] if not tool.get("defer_loading")}
         lists = [each._replace(names=[n for n in map(outward, each.names) if n in defined]) for each in self._lists]
-        as_list = self._as_list or _is_against_changes(body | (options.extra_json or {}), body[key])
+        whole = body | (options.extra_json or {})
+        as_list = self._as_list or any(map(whole.get, _HELD_BY_PROVIDER)) or rules_out_changes(whole, body[key])
         elsewhere = {name for each in lists for name in each.names}.difference(lists[-1 if as_list else 0].names)
         tools = [tool for tool in body["tools"] if tool.get("name") not in elsewhere]
         marker = next(filter(None, (tool.get("cache_control") for tool in reversed(body["tools"]))), None)
@@ -98,21 +89,15 @@ class InlineTools:
     def _with_changes(self, items: list[Any], lists: list[_ToolList], defined: dict[str, Json]) -> list[Any]:
         places = [*_run_starts([*map(_is_by_model, items)]), len(items)]
         places = [place for place in places if place]  # a change cannot open the history
-        sent, spliced, start = SentTools.opening_with(lists[0].names), [], 0
-        for later_replies, names in lists[1:]:
-            changes, sent = change_to(names, sent)
-            place = places[max(0, len(places) - 1 - later_replies)]
-            spliced += items[start:place]
-            start = place
-            for change in changes:
-                added, self._sent_changes = [defined[name] for name in change.added], True
-                if self._model.api == "responses":
-                    spliced.append(responses_item(added, [defined[name] for name in change.removed]))
-                else:
-                    spliced.append(
-                        {"role": "system", "content": anthropic_blocks(added, change.removed, change.defined)}
-                    )
-        return [*spliced, *items[start:]]
+        spliced, _ = with_changes(items, [(places[max(0, len(places) - 1 - later)], names) for later, names in lists])
+        self._sent_changes |= len(spliced) > len(items)
+        return [self._rendered(item, defined) if type(item) is InlineChange else item for item in spliced]
+
+    def _rendered(self, change: InlineChange, defined: dict[str, Json]) -> Json:
+        added = [defined[name] for name in change.added]
+        if self._model.api == "responses":
+            return responses_item(added, [defined[name] for name in change.removed])
+        return anthropic_message(added, change.removed, change.defined)
 
 
 def _run_starts(flags: Sequence[bool]) -> list[int]:
@@ -123,8 +108,3 @@ def _is_by_model(item: Json) -> bool:
     if role := item.get("role"):
         return bool(role == "assistant")
     return is_settled(item) or not str(item.get("type")).endswith(("_output", "_response"))
-
-
-def _is_against_changes(body: Json, items: list[Any]) -> bool:
-    kinds = {field(each, "type") for item in items for each in (item, *parts(item))}
-    return bool(kinds & _ITEMS_AGAINST or body.get("truncation") == "auto" or any(map(body.get, _OPTIONS_AGAINST)))

@@ -150,7 +150,7 @@ class _ModelRequest:
     async def record(self, output: Sequence[Any], response_id: str | None) -> None:
         if key := self._conversation_id or response_id:
             items = ModelResponse(list(output), Usage(), None).to_input_items()
-            self._routing.threads.put(key, [*self._history, *items], key, ())
+            self._routing.threads.remember(key, [*self._history, *items], key)
         if self._conclude:
             await run_sync(self._conclude, [item.name for item in output if item.type == "function_call"])
 

@@ -8,7 +8,7 @@ from typing import Any, Self, get_args
 
 from toolsift.errors import SelectionError
 from toolsift.integrations.binding import Binding
-from toolsift.integrations.inline import ToolChanges, goes_inline
+from toolsift.integrations.inline import APIS, ToolChanges, is_known_to_honour, is_refusal
 from toolsift.integrations.record import Recorder
 from toolsift.integrations.refusals import Refusals
 from toolsift.integrations.tally import Tally
@@ -17,6 +17,8 @@ from toolsift.router import ToolRouter
 from toolsift.selection.permissions import Allow, Permissions
 
 logger = logging.getLogger("toolsift")
+
+_INLINE = "inline tool changes"
 
 
 @dataclass
@@ -38,7 +40,6 @@ class Routing:
         if self.tool_changes not in get_args(ToolChanges):
             raise SelectionError(f"tool_changes must be 'auto', 'inline' or 'list', not {self.tool_changes!r}.")
         self.allow = self.permissions = Permissions(self.allow, deny=self.router.overlay.hidden)
-        self.permits = self.permissions.permits
         if self.shadow and self.tally is None:
             self.tally = Tally.of(self.router)
         if self.record and self.recorder is None:
@@ -53,7 +54,18 @@ class Routing:
         return self if allow is None else replace(self, allow=self.permissions.narrowed(allow))
 
     def goes_inline(self, api: str, host: str, model: str) -> bool:
-        return goes_inline(self.tool_changes, self.refusals, api, host, model)
+        """`api` is `chat`, `responses` or `messages`."""
+        if api not in APIS or self.tool_changes != "auto":
+            return api in APIS and self.tool_changes == "inline"
+        return is_known_to_honour(api, host, model) and not self.refusals.has(_INLINE, model)
+
+    def falls_back_to_list(self, model: str, complaint: str, *, sent_changes: bool) -> bool:
+        """After the provider rejected an inline request. Its words for a refusal may be unknown here."""
+        if self.tool_changes != "auto":
+            return False
+        if refused := is_refusal(complaint):
+            self.refusals.add(_INLINE, model)
+        return refused or sent_changes
 
     def note_failure(self, error: Exception) -> None:
         """Counting or recording a request failed, which must not fail the request. An error can quote the prompt."""

@@ -3,22 +3,19 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 from cachetools import TTLCache
 
+from toolsift.integrations.binding import Binding
 from toolsift.integrations.values import dumps
 from toolsift.messages.conversation import parse_conversation
+from toolsift.router import ToolRouter
 from toolsift.runtime.locks import Lock
+from toolsift.selection.lists import CACHE_READ, CACHE_WRITE
 from toolsift.tools.spec import BYTES_PER_TOKEN
 
-if TYPE_CHECKING:
-    from toolsift.integrations.binding import Binding
-    from toolsift.router import ToolRouter
-
-CACHE_READ, CACHE_WRITE = 0.1, 1.25
-"""The prices of a token, against a plain one."""
 _CACHE_SECONDS = 300
 _CACHED_PREFIXES = 50_000
 _TOKENS_PER_CALL = 60
@@ -58,7 +55,7 @@ class Tally:
         self._cached: TTLCache[int, bool] = TTLCache(_CACHED_PREFIXES, _CACHE_SECONDS)
 
     @classmethod
-    def of(cls, router: "ToolRouter") -> "Tally":
+    def of(cls, router: ToolRouter) -> "Tally":
         """The one that everything in shadow on this router adds to."""
         return cls._of_routers.setdefault(router, cls())
 
@@ -71,7 +68,7 @@ class Tally:
         with self._lock:
             self._counts.failures += 1
 
-    def begin(self, binding: "Binding", conversation: Any, *, inline: bool = False) -> "CountedRequest":
+    def begin(self, binding: Binding, conversation: Any, *, inline: bool = False) -> "CountedRequest":
         """Before any search."""
         selection, search = binding.selection, binding.search_tool
         routed = [hit.name for hit in selection.hits]
@@ -79,7 +76,7 @@ class Tally:
         opening, *added = [
             (frozenset(names), sum(binding.spec(name).tokens for name in names)) for names in lists or [routed]
         ]
-        every = selection.tokens_saved + sum(binding.spec(name).tokens for name in routed)
+        every = selection.tokens_saved + selection.tokens_sent
         tools = (opening[0], opening[1] + (len(dumps(search)) // BYTES_PER_TOKEN if search else 0))
         said = [
             (message[:3], len(message.text) // BYTES_PER_TOKEN + _TOKENS_PER_CALL * len(message.calls))
@@ -123,7 +120,7 @@ class Tally:
 @dataclass
 class CountedRequest:
     tally: Tally
-    binding: "Binding"
+    binding: Binding
     bound: set[str]
     prompt: list[Piece]
     added: Sequence[Piece]

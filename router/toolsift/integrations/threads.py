@@ -2,33 +2,15 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-from cachetools import LRUCache
-
+from toolsift.integrations.changes import SentTools
 from toolsift.integrations.values import Call, dumps
 from toolsift.messages.conversation import Message, parse_conversation
-from toolsift.runtime.locks import Lock
+from toolsift.runtime.memo import SharedCache
 
 _REMEMBERED_BYTES = 32 * 2**20
 _OVERHEAD = 200
-
-
-class SentTools(NamedTuple):
-    """The routed tools of a conversation, by name."""
-
-    opening: tuple[str, ...]
-    """In the top-level list."""
-    callable: tuple[str, ...]
-    defined: frozenset[str]
-    """At the top or inline, callable or not."""
-    given: Sequence[Any] = ()
-    """The caller's own tools, if the provider takes them only with the first request."""
-
-    @classmethod
-    def opening_with(cls, names: Sequence[str]) -> "SentTools":
-        return cls(tuple(names), tuple(names), frozenset(names))
 
 
 class Thread(NamedTuple):
@@ -40,23 +22,15 @@ class Thread(NamedTuple):
     tools: SentTools | None = None
 
 
-class Threads:
+class Threads(SharedCache[Thread]):
     def __init__(self) -> None:
-        self._threads: LRUCache[str, Thread] = LRUCache(_REMEMBERED_BYTES, _size)
-        self._lock = Lock()
+        super().__init__(_REMEMBERED_BYTES, _size)
 
-    def get(self, key: str) -> Thread | None:
-        with self._lock:
-            return self._threads.get(key)
-
-    def put(
-        self, key: str, conversation: list[Any], latest: str, unanswered: Sequence[Call], tools: SentTools | None = None
+    def remember(
+        self, key: str, history: list[Any], latest: str, unanswered: Sequence[Call] = (), tools: SentTools | None = None
     ) -> None:
-        thread = Thread(
-            parse_conversation(conversation), latest, [call._replace(arguments=None) for call in unanswered], tools
-        )
-        with self._lock, suppress(ValueError):  # raised for a thread larger than the whole cache
-            self._threads[key] = thread
+        calls = [call._replace(arguments=None) for call in unanswered]
+        self.put(key, Thread(parse_conversation(history), latest, calls, tools))
 
 
 def _size(thread: Thread) -> int:

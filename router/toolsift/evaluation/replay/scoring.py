@@ -11,10 +11,11 @@ from toolsift.evaluation.replay.outcomes import RunOutcome, StepOutcome
 from toolsift.evaluation.retriever import Retriever, ToolsiftRetriever
 from toolsift.evaluation.turns import Messages
 from toolsift.integrations.binding import MAX_SEARCHES, Binding
-from toolsift.integrations.tally import CACHE_READ, CACHE_WRITE, Tally
+from toolsift.integrations.tally import Tally
 from toolsift.ranking.entries import parse_tools
 from toolsift.router import ToolRouter
 from toolsift.selection.constraints import check_limit
+from toolsift.selection.lists import CACHE_READ, CACHE_WRITE
 
 SEARCH_OUTPUT_TOKENS = 40
 

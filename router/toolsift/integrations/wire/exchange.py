@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 
 from toolsift.errors import ConversationError
 from toolsift.integrations.binding import Binding
+from toolsift.integrations.changes import InlineChange, SentTools, change_to, routed_names, tool_lists, with_changes
 from toolsift.integrations.definitions import move_marker
-from toolsift.integrations.inline import FEATURE, is_refusal
+from toolsift.integrations.inline import rules_out_changes
 from toolsift.integrations.recovery import Recovery, unavailable
 from toolsift.integrations.routing import Routing
-from toolsift.integrations.threads import SentTools, Thread
+from toolsift.integrations.threads import Thread
 from toolsift.integrations.values import Call, Json, dumps, field, without
-from toolsift.integrations.wire.changes import InlineChange, change_to, with_changes
 from toolsift.integrations.wire.guard import Guard
 from toolsift.integrations.wire.splicer import Splicer
 from toolsift.integrations.wire.toolbox import Toolbox
@@ -123,13 +123,11 @@ class Exchange(ABC):
 
     def repair(self, complaint: str) -> bool:
         """Whether the request that the provider just rejected has been mended, and should be sent again."""
-        if not (self.inline and self.routing.tool_changes == "auto"):
-            return False
-        if refused := is_refusal(complaint):
-            self.routing.refusals.add(FEATURE, self.model)
-        # The words of a refusal may be unknown here, so a request with changes is always tried once as a list.
-        self.inline = not (refused or any(type(item) is InlineChange for item in self.body[self.history_key]))
-        return not self.inline
+        sent_changes = any(type(item) is InlineChange for item in self.body[self.history_key])
+        if self.inline and self.routing.falls_back_to_list(self.model, complaint, sent_changes=sent_changes):
+            self.inline = False
+            return True
+        return False
 
     def _preamble(self, items: list[Any]) -> list[Any]:
         """What comes before the request's own items."""
@@ -154,28 +152,26 @@ class Exchange(ABC):
     # Inline changes
 
     def goes_inline(self) -> bool:
-        return self.routing.goes_inline(self.api, self.host, self.model)
+        wanted = self.routing.goes_inline(self.api, self.host, self.model)
+        return wanted and not rules_out_changes(self.body, self._items)
 
     def insert_changes(self) -> None:
         items, known = self.body[self.history_key], self.thread and self.thread.tools
         if not self._continues:
             offset = len(self.conversation) - len(items)
-            self.body[self.history_key], self.sent = with_changes(items, self.binding.changes, offset, self.place)
+            lists = [(self.place(items, position - offset), names) for position, names in tool_lists(self.binding)]
+            self.body[self.history_key], self.sent = with_changes(items, lists)
         elif known and all(self.binding.permitted_tool(name) is not None for name in known.opening):
             self.sent = known
             self._append_change()
         else:
-            self.sent = SentTools.opening_with(self._routed_names())
-            whole = [InlineChange(self._routed_names(), [], frozenset(), replaces=True)] if self.sent.opening else []
+            self.sent = SentTools.opening_with(names := routed_names(self.binding))
+            whole = [InlineChange(names, [], frozenset(), replaces=True)] if names else []
             self.body[self.history_key] = [*items, *whole]
 
     def _append_change(self) -> None:
-        changes, self.sent = change_to(self._routed_names(), self.sent)
+        changes, self.sent = change_to(routed_names(self.binding), self.sent)
         self.body[self.history_key] = [*self.body[self.history_key], *changes]
-
-    def _routed_names(self) -> list[str]:
-        selection = self.binding.selection
-        return selection.names[: len(selection.hits)]
 
     @staticmethod
     def place(items: list[Any], position: int) -> int | None:
@@ -216,9 +212,9 @@ class Exchange(ABC):
                 else []
             )
             if key:
-                sent = self.sent if self.inline else SentTools.opening_with(self._routed_names())
+                sent = self.sent if self.inline else SentTools.opening_with(routed_names(self.binding))
                 sent = sent._replace(given=self._given if self.provider_holds_tools else ())
-                routing.threads.put(key, [*self.conversation, *seen], str(latest), replies.hidden, sent)
+                routing.threads.remember(key, [*self.conversation, *seen], str(latest), replies.hidden, sent)
             if self._counted:
                 self._counted.end(call.name for call in replies.shown)
             if routing.recorder:

@@ -4,17 +4,16 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from toolsift.integrations.inline import ANTHROPIC_BETAS, ANTHROPIC_HOST, anthropic_blocks
+from toolsift.integrations.changes import InlineChange
+from toolsift.integrations.inline import ANTHROPIC_BETAS, ANTHROPIC_HOST, anthropic_message
 from toolsift.integrations.thinking import DROP_STALE, DROP_STALE_BETA, STALE_THINKING, thinks, without_thoughts
 from toolsift.integrations.values import Call, Json, field, parts, without
-from toolsift.integrations.wire.changes import InlineChange
 from toolsift.integrations.wire.exchange import Exchange
 from toolsift.integrations.wire.guard import Guard, name_of
 from toolsift.integrations.wire.messages_splicer import MessagesSplicer
 from toolsift.integrations.wire.references import definitions, references, without_references
 
 _NEEDS_TOOLS = ("thinking", "redacted_thinking", "server_tool_use")
-_NOT_BESIDE_CHANGES = ("tool_addition", "tool_removal", "compaction")
 _DROP_REFUSED = re.compile("block_binding|thinking-binding|invalid beta")
 _RESENT = "tools on a thread that has begun"
 
@@ -44,15 +43,10 @@ class MessagesExchange(Exchange):
         return super().needs_its_tools() or any(needed) or any(references(messages))
 
     def goes_inline(self) -> bool:
-        """Not where compaction may swallow the changes, or the caller's own would cross them."""
         if self.body.get("thread") and (self.host == ANTHROPIC_HOST or self.routing.refusals.has(_RESENT, self.model)):
             return True  # a thread's tools can change in no other way
-        if not super().goes_inline() or self.body.get("compaction"):
-            return False
-        messages = self.body["messages"]
-        kinds = [field(block, "type") for message in messages for block in parts(message)]
-        crossed = any(kind in _NOT_BESIDE_CHANGES for kind in kinds) or set(references(messages)) - self.guard.offered
-        return not crossed and "compact" not in repr(self.body.get("context_management"))
+        # A tool that the history refers to, and the request lacks, would have to join the top-level list.
+        return super().goes_inline() and set(references(self.body["messages"])) <= self.guard.offered
 
     @staticmethod
     def place(items: list[Any], position: int) -> int | None:
@@ -65,7 +59,7 @@ class MessagesExchange(Exchange):
 
     def render(self, change: InlineChange) -> Json:
         added = [self.toolbox.defined(name, self.binding) for name in change.added]
-        return {"role": "system", "content": anthropic_blocks(added, change.removed, change.defined)}
+        return anthropic_message(added, change.removed, change.defined)
 
     def compose(self) -> Json:
         body, self.betas = super().compose(), ANTHROPIC_BETAS if self.inline else ()

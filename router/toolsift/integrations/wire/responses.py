@@ -4,16 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from toolsift.integrations.changes import InlineChange
 from toolsift.integrations.inline import responses_item
 from toolsift.integrations.values import Call, Json, changed, field, plain, without
-from toolsift.integrations.wire.changes import InlineChange
 from toolsift.integrations.wire.exchange import Exchange
 from toolsift.integrations.wire.guard import Guard
 from toolsift.integrations.wire.responses_splicer import CALLS, ResponsesSplicer
 
 _ORPHAN = re.compile(r"(rs_\w+)\W+of type \W*reasoning\W* was provided without its required following item")
 _UNANSWERED = re.compile(r"No tool output found for (function|custom tool) call\W+([\w-]+)")
-_NOT_BESIDE_CHANGES = ("configuration_update", "compaction", "compaction_trigger")
 _OPENING_A_REPLY = ("reasoning", "_call", "item_reference", "mcp_list_tools", "reasoning_deadline", "time_reminder")
 
 
@@ -58,12 +57,6 @@ class ResponsesExchange(Exchange):
             if all(field(item, "call_id") != call[2] for item in items):
                 self.body["input"] = [{"type": kind, "call_id": call[2], "output": "This call was not run."}, *items]
         return len(self.body["input"]) != len(items) or super().repair(complaint)
-
-    def goes_inline(self) -> bool:
-        """Not where the provider may cut the history short, or the caller makes changes of its own."""
-        cut = self.body.get("truncation") == "auto" or self.body.get("context_management")
-        kinds = [field(item, "type") for item in self.body["input"]]
-        return super().goes_inline() and not cut and not any(kind in _NOT_BESIDE_CHANGES for kind in kinds)
 
     @staticmethod
     def place(items: list[Any], position: int) -> int | None:

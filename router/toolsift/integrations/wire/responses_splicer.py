@@ -34,7 +34,7 @@ class ResponsesSplicer(Splicer):
     def calls(self, reply: Json) -> Iterator[tuple[Call, bool]]:
         for item in reply.get("output") or []:
             if item.get("type") in CALLS:
-                yield Call(item.get("call_id"), called(item), item.get("arguments")), self._hides(item)
+                yield Call(item.get("call_id"), _called(item), item.get("arguments")), self._hides(item)
 
     def needs_caller(self, reply: Json) -> bool:
         return reply.get("status") == "failed" or not all(
@@ -97,7 +97,7 @@ class ResponsesSplicer(Splicer):
     def _waits(self, item: Json, kind: str) -> bool:
         """Whether an event must wait for its item's name."""
         if item.get("type") in CALLS:
-            return not self.guard.passes_early(called(item), whole=True)
+            return not self.guard.passes_early(_called(item), whole=True)
         return not item and "_call" in kind
 
     def _item_for(self, event: Json) -> _StreamedItem:
@@ -164,8 +164,7 @@ def _is_call(item: Json) -> bool:
     return str(item.get("type")).endswith("_call") and not is_settled(item)
 
 
-def called(call: Any) -> str:
+def _called(call: Json) -> str:
     """A deferred function stands in a namespace of its own name."""
-    fields = call if isinstance(call, dict) else vars(call)
-    namespace, name = fields.get("namespace"), str(fields.get("name") or "")
+    namespace, name = call.get("namespace"), str(call.get("name") or "")
     return f"{namespace}.{name}" if namespace and namespace != name else name
