@@ -27,7 +27,7 @@ from aiohttp import web
 
 from toolsift import ToolRouter
 from toolsift.catalog import BUNDLED
-from toolsift.integrations.definitions import function_of
+from toolsift.integrations.providers.definitions import function_of
 from toolsift.integrations.wire.endpoints import FORMATS
 
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}

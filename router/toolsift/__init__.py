@@ -7,13 +7,13 @@ from toolsift.errors import ToolsiftError
 from toolsift.selection.result import Hit, Selection
 
 if TYPE_CHECKING:
-    from toolsift.integrations.langchain.agent import ToolRouterMiddleware as ToolRouterMiddleware
+    from toolsift.integrations.frameworks.langchain.agent import ToolRouterMiddleware as ToolRouterMiddleware
     from toolsift.router import ToolRouter
 
 __all__ = ["Hit", "Selection", "ToolRouter", "ToolsiftError"]
 
 # Imported on first use: the command starts at once, and LangChain stays optional.
-_LAZY = {"ToolRouter": "toolsift.router", "ToolRouterMiddleware": "toolsift.integrations.langchain.agent"}
+_LAZY = {"ToolRouter": "toolsift.router", "ToolRouterMiddleware": "toolsift.integrations.frameworks.langchain.agent"}
 
 
 def __getattr__(name: str) -> Any:

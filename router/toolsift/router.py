@@ -35,11 +35,11 @@ Wrapped = TypeVar("Wrapped")
 
 # By the package of a base class. Only names are compared, so that no other framework is imported.
 _INTEGRATIONS = {
-    "langchain_core": "langchain.model",
-    "openai": "sdk",
-    "anthropic": "sdk",
-    "pydantic_ai": "pydantic_ai",
-    "agents": "openai_agents",
+    "langchain_core": "frameworks.langchain.model",
+    "openai": "wire.sdk",
+    "anthropic": "wire.sdk",
+    "pydantic_ai": "frameworks.pydantic_ai",
+    "agents": "frameworks.openai_agents",
 }
 
 

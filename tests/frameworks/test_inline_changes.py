@@ -15,7 +15,7 @@ from langchain_openai import ChatOpenAI
 from frameworks.loop import wait
 from providers import Failure, call, history
 from toolsift import ToolRouter, ToolRouterMiddleware
-from toolsift.integrations import inline
+from toolsift.integrations.providers import inline
 
 TURNS = [
     ("What's the weather in Hanoi?", [call("get_weather", city="Hanoi"), "Sunny."]),

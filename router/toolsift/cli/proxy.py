@@ -10,7 +10,7 @@ from toolsift.cli.options import catalog_options, load_entries, router_options
 from toolsift.errors import SelectionError, missing_extra
 
 if TYPE_CHECKING:
-    from toolsift.integrations.inline import ToolChanges
+    from toolsift.integrations.providers.inline import ToolChanges
     from toolsift.router import ToolRouter
     from toolsift.selection.permissions import Permissions
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from toolsift.errors import ModelError, SelectionError, StorageError
-from toolsift.integrations.aliases import Aliases
+from toolsift.integrations.providers.aliases import Aliases
 from toolsift.router import ToolRouter
 from toolsift.selection import search
 from toolsift.selection.lists import Mode

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 from cachetools import LRUCache
 
 from toolsift.errors import StorageError
-from toolsift.integrations.definitions import function_of
+from toolsift.integrations.providers.definitions import function_of
 from toolsift.integrations.values import Json, dumps, field, parse_object, parts
 from toolsift.runtime.cache import digest
 from toolsift.runtime.locks import Lock

@@ -8,9 +8,9 @@ from typing import Any, Self, get_args
 
 from toolsift.errors import SelectionError
 from toolsift.integrations.binding import Binding
-from toolsift.integrations.inline import APIS, ToolChanges, is_known_to_honour, is_refusal
+from toolsift.integrations.providers.inline import APIS, ToolChanges, is_known_to_honour, is_refusal
+from toolsift.integrations.providers.refusals import Refusals
 from toolsift.integrations.record import Recorder
-from toolsift.integrations.refusals import Refusals
 from toolsift.integrations.tally import Tally
 from toolsift.integrations.threads import Threads
 from toolsift.router import ToolRouter

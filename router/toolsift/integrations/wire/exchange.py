@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from toolsift.errors import ConversationError
 from toolsift.integrations.binding import Binding
 from toolsift.integrations.changes import InlineChange, SentTools, change_to, routed_names, tool_lists, with_changes
-from toolsift.integrations.definitions import move_marker
-from toolsift.integrations.inline import rules_out_changes
+from toolsift.integrations.providers.definitions import move_marker
+from toolsift.integrations.providers.inline import rules_out_changes
 from toolsift.integrations.recovery import Recovery, unavailable
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.threads import Thread

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolsift.errors import SelectionError
-from toolsift.integrations.aliases import Aliases
 from toolsift.integrations.binding import Binding
+from toolsift.integrations.providers.aliases import Aliases
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import field, plain
 from toolsift.tools.builtins import builtin_name

@@ -5,8 +5,14 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from toolsift.integrations.changes import InlineChange
-from toolsift.integrations.inline import ANTHROPIC_BETAS, ANTHROPIC_HOST, anthropic_message
-from toolsift.integrations.thinking import DROP_STALE, DROP_STALE_BETA, STALE_THINKING, thinks, without_thoughts
+from toolsift.integrations.providers.inline import ANTHROPIC_BETAS, ANTHROPIC_HOST, anthropic_message
+from toolsift.integrations.providers.thinking import (
+    DROP_STALE,
+    DROP_STALE_BETA,
+    STALE_THINKING,
+    thinks,
+    without_thoughts,
+)
 from toolsift.integrations.values import Call, Json, field, parts, without
 from toolsift.integrations.wire.exchange import Exchange
 from toolsift.integrations.wire.guard import Guard, name_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from toolsift.integrations.thinking import is_thought
+from toolsift.integrations.providers.thinking import is_thought
 from toolsift.integrations.values import Call, Json, changed, parse_object, parts
 from toolsift.integrations.wire.splicer import Splicer
 

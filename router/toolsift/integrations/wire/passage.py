@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from toolsift.errors import SelectionError
-from toolsift.integrations.aliases import Aliases
+from toolsift.integrations.providers.aliases import Aliases
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import Json, changed, without
 from toolsift.integrations.wire.exchange import Exchange

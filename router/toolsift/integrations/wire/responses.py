@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolsift.integrations.changes import InlineChange
-from toolsift.integrations.inline import responses_item
+from toolsift.integrations.providers.inline import responses_item
 from toolsift.integrations.values import Call, Json, changed, field, plain, without
 from toolsift.integrations.wire.exchange import Exchange
 from toolsift.integrations.wire.guard import Guard

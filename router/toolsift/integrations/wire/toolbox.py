@@ -5,7 +5,7 @@ from typing import Any
 
 from toolsift.errors import CatalogError
 from toolsift.integrations.binding import Binding
-from toolsift.integrations.definitions import function_of, is_control_tool, is_strict, without_catalog_keys
+from toolsift.integrations.providers.definitions import function_of, is_control_tool, is_strict, without_catalog_keys
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import Json, without
 from toolsift.integrations.wire.guard import Guard, name_of

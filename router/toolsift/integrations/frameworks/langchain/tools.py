@@ -7,8 +7,8 @@ from langchain_core.runnables import RunnableBinding
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
-from toolsift.integrations.aliases import Aliases
-from toolsift.integrations.definitions import function_of, is_control_tool, is_strict, without_catalog_keys
+from toolsift.integrations.providers.aliases import Aliases
+from toolsift.integrations.providers.definitions import function_of, is_control_tool, is_strict, without_catalog_keys
 from toolsift.integrations.values import field, without
 from toolsift.tools.builtins import builtin_name
 from toolsift.tools.spec import parse_tool

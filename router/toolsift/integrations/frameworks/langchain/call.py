@@ -12,10 +12,16 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableBinding
 
 from toolsift.errors import SelectionError, ToolsiftError
-from toolsift.integrations.agent_loop import FrameworkRouting
-from toolsift.integrations.langchain.messages import CallEditor, awaits_caller, is_answer, joined, joined_extras
-from toolsift.integrations.langchain.request import make_request
-from toolsift.integrations.langchain.tools import TOOL_KEYS, bind_tools
+from toolsift.integrations.frameworks.agent_loop import FrameworkRouting
+from toolsift.integrations.frameworks.langchain.messages import (
+    CallEditor,
+    awaits_caller,
+    is_answer,
+    joined,
+    joined_extras,
+)
+from toolsift.integrations.frameworks.langchain.request import make_request
+from toolsift.integrations.frameworks.langchain.tools import TOOL_KEYS, bind_tools
 from toolsift.integrations.recovery import Recovery
 from toolsift.integrations.values import Call, add_usage, without
 from toolsift.tools.builtins import builtin_name, is_hosted

@@ -15,11 +15,11 @@ from langchain_core.tools import tool as make_tool
 
 from toolsift.catalog import load_catalog
 from toolsift.errors import SelectionError, missing_extra
-from toolsift.integrations.definitions import LABELS
-from toolsift.integrations.inline import ToolChanges
-from toolsift.integrations.langchain.messages import CallEditor
-from toolsift.integrations.langchain.request import RoutedRequest, make_request
-from toolsift.integrations.langchain.tools import bind_tools, name_of, own_name_of
+from toolsift.integrations.frameworks.langchain.messages import CallEditor
+from toolsift.integrations.frameworks.langchain.request import RoutedRequest, make_request
+from toolsift.integrations.frameworks.langchain.tools import bind_tools, name_of, own_name_of
+from toolsift.integrations.providers.definitions import LABELS
+from toolsift.integrations.providers.inline import ToolChanges
 from toolsift.integrations.recovery import unavailable
 from toolsift.integrations.routing import Routing
 from toolsift.router import ToolRouter, Tools

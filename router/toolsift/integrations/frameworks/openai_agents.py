@@ -18,12 +18,12 @@ from anyio.to_thread import run_sync
 from openai import omit
 
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.agent_loop import FrameworkRouting, bind_permitted, permitted_names
-from toolsift.integrations.aliases import Aliases
 from toolsift.integrations.binding import Binding
+from toolsift.integrations.frameworks.agent_loop import FrameworkRouting, bind_permitted, permitted_names
+from toolsift.integrations.frameworks.shadow import ShadowCount
+from toolsift.integrations.providers.aliases import Aliases
 from toolsift.integrations.recovery import unavailable
 from toolsift.integrations.routing import Routing
-from toolsift.integrations.shadow import ShadowCount
 from toolsift.integrations.values import Json, parse_object
 from toolsift.router import ToolRouter
 from toolsift.tools.patterns import Spelling

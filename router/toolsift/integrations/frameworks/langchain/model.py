@@ -16,8 +16,8 @@ from langchain_core.runnables.configurable import DynamicRunnable
 from pydantic import ConfigDict
 
 from toolsift.errors import SelectionError, ToolsiftError
-from toolsift.integrations.langchain.call import ModelCall, ModelRouting
-from toolsift.integrations.langchain.stream import ChunkStream
+from toolsift.integrations.frameworks.langchain.call import ModelCall, ModelRouting
+from toolsift.integrations.frameworks.langchain.stream import ChunkStream
 from toolsift.router import ToolRouter
 from toolsift.runtime.cache import digest
 from toolsift.selection.permissions import Allow

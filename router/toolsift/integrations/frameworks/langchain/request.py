@@ -8,9 +8,9 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 
 from toolsift.errors import CatalogError
-from toolsift.integrations.inline_client import InlineTools, ProviderModel
-from toolsift.integrations.langchain.messages import CallEditor, has_thinking, without_thinking
-from toolsift.integrations.langchain.tools import (
+from toolsift.integrations.frameworks.inline_client import InlineTools, ProviderModel
+from toolsift.integrations.frameworks.langchain.messages import CallEditor, has_thinking, without_thinking
+from toolsift.integrations.frameworks.langchain.tools import (
     bindable,
     extra,
     is_answer_format,
@@ -20,9 +20,9 @@ from toolsift.integrations.langchain.tools import (
     steers_agent,
     with_cache_marker,
 )
+from toolsift.integrations.frameworks.shadow import ShadowCount
+from toolsift.integrations.providers.thinking import DROP_STALE, DROP_STALE_BETA, STALE_THINKING
 from toolsift.integrations.routing import Routing
-from toolsift.integrations.shadow import ShadowCount
-from toolsift.integrations.thinking import DROP_STALE, DROP_STALE_BETA, STALE_THINKING
 from toolsift.selection.permissions import Permissions
 from toolsift.tools.builtins import builtin_name
 from toolsift.tools.names import portable_name

@@ -18,13 +18,13 @@ from pydantic_ai.settings import ToolOrOutput
 from pydantic_ai.toolsets import AbstractToolset
 
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.agent_loop import FrameworkRouting, bind_permitted, permitted_names
 from toolsift.integrations.binding import Binding
-from toolsift.integrations.definitions import LABELS
-from toolsift.integrations.inline_client import InlineTools, ProviderModel
+from toolsift.integrations.frameworks.agent_loop import FrameworkRouting, bind_permitted, permitted_names
+from toolsift.integrations.frameworks.inline_client import InlineTools, ProviderModel
+from toolsift.integrations.frameworks.shadow import ShadowCount
+from toolsift.integrations.providers.definitions import LABELS
+from toolsift.integrations.providers.thinking import STALE_THINKING
 from toolsift.integrations.routing import Routing
-from toolsift.integrations.shadow import ShadowCount
-from toolsift.integrations.thinking import STALE_THINKING
 from toolsift.integrations.values import Json
 from toolsift.router import ToolRouter
 from toolsift.tools.patterns import Spelling

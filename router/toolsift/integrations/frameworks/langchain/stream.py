@@ -10,8 +10,8 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGenerationChunk
 
 from toolsift.errors import ToolsiftError
-from toolsift.integrations.langchain.call import ModelCall
-from toolsift.integrations.langchain.messages import is_answer, next_index, shifted
+from toolsift.integrations.frameworks.langchain.call import ModelCall
+from toolsift.integrations.frameworks.langchain.messages import is_answer, next_index, shifted
 from toolsift.integrations.values import without
 from toolsift.integrations.wire.chat_splicer import StreamedCall, StreamedChoice, after_reasoning
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from toolsift.integrations.binding import Binding
 from toolsift.integrations.changes import InlineChange, routed_names, tool_lists, with_changes
-from toolsift.integrations.definitions import move_marker
-from toolsift.integrations.inline import ANTHROPIC_BETAS, anthropic_message, responses_item, rules_out_changes
+from toolsift.integrations.providers.definitions import move_marker
+from toolsift.integrations.providers.inline import ANTHROPIC_BETAS, anthropic_message, responses_item, rules_out_changes
 from toolsift.integrations.routing import Routing
-from toolsift.integrations.sdk import with_betas
 from toolsift.integrations.values import Json
 from toolsift.integrations.wire.responses_splicer import is_settled
+from toolsift.integrations.wire.sdk import with_betas
 
 _HISTORY_KEYS = {"messages": "messages", "responses": "input"}
 _HELD_BY_PROVIDER = ("previous_response_id", "conversation", "thread")

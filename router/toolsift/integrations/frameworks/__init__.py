@@ -1,0 +1,1 @@
+"""LangChain, pydantic-ai and the OpenAI Agents SDK."""

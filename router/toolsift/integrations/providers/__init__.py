@@ -1,0 +1,1 @@
+"""What providers take and refuse, whichever way a request reaches them."""
