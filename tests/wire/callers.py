@@ -12,7 +12,8 @@ import openai
 from aiohttp import web
 
 from toolsift.integrations.routing import Routing
-from toolsift.servers.proxy.app import create_app, upstream_url
+from toolsift.servers.proxy.app import create_app
+from toolsift.servers.proxy.upstream import upstream_url
 
 APIS = ["chat", "responses", "messages"]
 WEATHER = "What's the weather in Hanoi?"

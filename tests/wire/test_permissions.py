@@ -105,6 +105,13 @@ def test_a_built_in_that_the_caller_runs(connect, provider, surface, stream, rul
     assert name not in repr([answer.raw, answer.events, provider.requests[1].tools])
 
 
+@pytest.mark.parametrize(("tool", "kind"), [("computer_use_preview", "computer"), ("video_read", "video_metadata")])
+def test_a_permitted_built_in_may_call_under_another_name(connect, provider, tool, kind):
+    provider.script(Reply(extras=[{"type": f"{kind}_call", "call_id": "c"}]))
+    answer = connect("responses", allow=[tool]).ask(WEATHER, tools=[{"type": tool}])
+    assert [item.type for item in answer.raw.output] == [f"{kind}_call"]
+
+
 @pytest.mark.parametrize("surface", ["sync", "proxy"])
 def test_a_stored_response(connect, provider, surface, stream, rules):
     responses = connect("responses", surface, **rules).client.responses

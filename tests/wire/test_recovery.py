@@ -150,6 +150,7 @@ SERVER_SEARCH = [
         ("messages", SERVER_SEARCH),
         ("messages", [{"type": "compaction", "content": "So far."}]),
         ("responses", [{"type": "image_generation_call", "status": "completed", "result": "aGk="}]),
+        ("responses", [{"type": kind, "call_id": "call_0"} for kind in ("shell_call", "shell_call_output")]),
     ],
 )
 def test_what_the_provider_did_beside_a_search_is_replayed_and_returned(connect, provider, api, stream, extras):

@@ -64,7 +64,8 @@ def command(
     try:
         from aiohttp import web
 
-        from toolsift.servers.proxy.app import create_app, upstream_url
+        from toolsift.servers.proxy.app import create_app
+        from toolsift.servers.proxy.upstream import upstream_url
     except ModuleNotFoundError as error:
         raise missing_extra("proxy") from error
     from toolsift.integrations.routing import Routing
@@ -73,9 +74,7 @@ def command(
     from toolsift.servers.listening import listen, url_of
 
     url = upstream_url(upstream)
-    handler = logging.StreamHandler()
-    handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(handlers=[handler])
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("toolsift").setLevel(logging.INFO if verbose else logging.WARNING)
     logging.getLogger("aiohttp.server").addFilter(_without_request_text)
     for pattern in deny:
@@ -102,20 +101,12 @@ def _check_patterns(permissions: "Permissions", router: "ToolRouter") -> None:
     from toolsift.tools.patterns import Spelling, ToolNames
 
     builtins = [Spelling(name, name) for name in filter(None, map(builtin_name, router.tools))]
-    names = ToolNames([*(Spelling(spec.name, spec.own_name) for spec in router.specs), *builtins])
+    names = ToolNames([*router.catalog.tool_names.spellings, *builtins])
     if names.spellings:
         if errors := permissions.unmatched_denials(names):
             raise SelectionError("\n".join(errors))
         for warning in permissions.unmatched_grants(names):
             logging.getLogger("toolsift").warning("%s", warning)
-
-
-class _PlainFormatter(logging.Formatter):
-    """A caller names its own tools, so a name could hold a line break or a terminal's escape codes."""
-
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        line = super().formatMessage(record)
-        return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
 
 
 def _without_request_text(record: logging.LogRecord) -> bool:

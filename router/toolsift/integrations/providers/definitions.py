@@ -9,6 +9,8 @@ LABELS = ("group", "examples")
 """What users write on a tool for the router."""
 _CATALOG_KEYS = (*LABELS, "original_name", "http")
 """With what `load_catalog` adds. Providers reject keys that they do not know."""
+CALL_KINDS = {"computer_use_preview": "computer", "video_read": "video_metadata"}
+"""OpenAI's built-in tools whose `..._call` items may go by another name."""
 # The defaults of pydantic-ai, the Agents SDK, LiteLLM and LangChain.
 _CONTROL_NAMES = ("final_result", "json_tool_call", "write_todos")
 _CONTROL_DESCRIPTIONS = ("The final response which ends this conversation", "Handoff to the ")

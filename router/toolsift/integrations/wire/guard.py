@@ -6,6 +6,7 @@ from typing import Any
 from toolsift.errors import SelectionError
 from toolsift.integrations.binding import Binding
 from toolsift.integrations.providers.aliases import Aliases
+from toolsift.integrations.providers.definitions import CALL_KINDS
 from toolsift.integrations.routing import Routing
 from toolsift.integrations.values import field, plain
 from toolsift.tools.builtins import builtin_name
@@ -53,7 +54,7 @@ class Guard:
 
     def hides_builtin(self, kind: str) -> bool:
         """Of a call that names only the kind of its tool: `computer` for a `computer_use_preview`, say."""
-        if not self.restricted or self.offered & {kind, f"{kind}_use_preview"}:
+        if not self.restricted or kind in self.offered or kind in map(CALL_KINDS.get, self.offered):
             return False
         if kind.endswith("_toolset") and any(name.startswith(kind) for name in self.offered):
             return False

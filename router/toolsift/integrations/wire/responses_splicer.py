@@ -37,9 +37,11 @@ class ResponsesSplicer(Splicer):
                 yield Call(item.get("call_id"), _called(item), item.get("arguments")), self._hides(item)
 
     def needs_caller(self, reply: Json) -> bool:
-        return reply.get("status") == "failed" or not all(
-            i.get("type") in CALLS or is_settled(i) for i in reply["output"]
-        )
+        """A call that has its output is one that the provider ran, as it may a shell or a program."""
+        items = [item for item in reply["output"] if item.get("type") not in CALLS]
+        answered = {item.get("call_id") for item in items if str(item.get("type")).endswith("_output")} - {None}
+        waiting = [item for item in items if item.get("call_id") not in answered]
+        return reply.get("status") == "failed" or not all(map(is_settled, waiting))
 
     def conceal(self, reply: Json) -> Json:
         if isinstance(reply.get("data"), list):  # stored items

@@ -20,7 +20,6 @@ from toolsift.integrations.wire.sse import Event
 from toolsift.servers.proxy.metrics import Metrics
 from toolsift.servers.proxy.refusal import UPSTREAM_FAULTS, Refusal
 from toolsift.servers.proxy.upstream import HEADER_LIMITS, UpstreamLink, open_session
-from toolsift.servers.proxy.upstream import upstream_url as upstream_url
 from toolsift.servers.proxy.workers import Learner, ToolLists
 
 MAX_TOOLS_IN_REQUEST = 10_000

@@ -137,8 +137,8 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
 
     def _check_pins(self, selected: Sequence[str], tools: Sequence[Any]) -> None:
         if pins := [pin for pin in self.router.always_include if pin not in selected]:
-            spellings = [Spelling(spec.name, spec.own_name) for spec in self.router.specs]
-            known = ToolNames(spellings + [Spelling(name_of(tool), own_name_of(tool)) for tool in tools])
+            own = (Spelling(name_of(tool), own_name_of(tool)) for tool in tools)
+            known = ToolNames([*self.router.catalog.tool_names.spellings, *own])
             for pin in pins:
                 if not known.find(pin):
                     raise SelectionError(known.explain_miss(pin, "always_include"))

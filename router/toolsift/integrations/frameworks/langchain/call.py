@@ -22,6 +22,7 @@ from toolsift.integrations.frameworks.langchain.messages import (
 )
 from toolsift.integrations.frameworks.langchain.request import make_request
 from toolsift.integrations.frameworks.langchain.tools import TOOL_KEYS, bind_tools
+from toolsift.integrations.providers.definitions import CALL_KINDS
 from toolsift.integrations.recovery import Recovery
 from toolsift.integrations.values import Call, add_usage, without
 from toolsift.tools.builtins import builtin_name, is_hosted
@@ -63,7 +64,7 @@ class ModelCall:
         sent = [*binding.selection.tools, *self.request.unrouted.values()]
         members = _members(sent)
         self._forbidden_members = _members(self.request.known) - members - {*self.request.offered}
-        self._offered = {"computer" if name == "computer_use_preview" else name for name in self.request.offered}
+        self._offered = {*self.request.offered, *filter(None, map(CALL_KINDS.get, self.request.offered))}
         self._offered -= {builtin_name(tool) for tool in sent if _is_never_called(tool)}
         self._offered |= {name for name in members if not binding.forbids(name)}
         self._shown_name = cache(self._judge)  # asked first by `prepare`, from where an async `allow` can be awaited
