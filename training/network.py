@@ -140,7 +140,7 @@ class UsageNetwork(nn.Module):
 
 
 def fit(
-    network: StepNetwork | UsageNetwork, choices: Sequence[Choice], *, epochs: int = 6, decay: float = 0.5
+    network: StepNetwork | UsageNetwork, choices: Sequence[Choice], *, epochs: int = 10, decay: float = 0.6
 ) -> dict[str, np.ndarray]:
     columns = [torch.tensor(np.array(column)) for column in zip(*choices, strict=True)]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=decay)

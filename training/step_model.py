@@ -31,7 +31,7 @@ from toolsift.tools.spec import parse_tool
 # loop, and when the user has just spoken.
 MIXTURE = [[0.88, 0.04, 0.04, 0.04], [0.4, 0.6, 0.0, 0.0]]
 SHARPNESS = 1.3  # of those other shares, so that the long tail of the list is left to the network
-SET_WEIGHTS = {"requests": 0.5}  # there are many, and their share of the mixture serves them already
+SET_WEIGHTS = {"requests": 0.4, "software": 0.8, "backoffice": 0.8}  # so that the larger sets do not drown the rest
 REPEAT = 0.5  # the weight of a call to a tool that was called before: those are easy
 REPEATS_KEPT = 0.25
 FIRST_GUESS = np.array([12.0, 5.0, 4.5, 25.0, 4.5, -2.0])
