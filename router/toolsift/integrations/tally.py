@@ -13,12 +13,11 @@ from toolsift.integrations.values import dumps
 from toolsift.messages.conversation import parse_conversation
 from toolsift.router import ToolRouter
 from toolsift.runtime.locks import Lock
-from toolsift.selection.lists import CACHE_READ, CACHE_WRITE
+from toolsift.selection.lists import CACHE_READ, CACHE_WRITE, tokens_of
 from toolsift.tools.spec import BYTES_PER_TOKEN
 
 _CACHE_SECONDS = 300
 _CACHED_PREFIXES = 50_000
-_TOKENS_PER_CALL = 60
 _MISSED_NAMES = 1000
 
 Piece = tuple[Hashable, int]
@@ -78,10 +77,7 @@ class Tally:
         ]
         every = selection.tokens_saved + selection.tokens_sent
         tools = (opening[0], opening[1] + (len(dumps(search)) // BYTES_PER_TOKEN if search else 0))
-        said = [
-            (message[:3], len(message.text) // BYTES_PER_TOKEN + _TOKENS_PER_CALL * len(message.calls))
-            for message in parse_conversation(conversation)
-        ]
+        said = [(message[:3], tokens_of(message)) for message in parse_conversation(conversation)]
         return CountedRequest(self, binding, set(selection.names), [tools, *said], added, [(every, every), *said])
 
     def add(self, request: "CountedRequest", called: Iterable[str]) -> None:

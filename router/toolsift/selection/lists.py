@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from toolsift.messages.conversation import Message
 from toolsift.ranking.model import Prediction
+from toolsift.tools.spec import BYTES_PER_TOKEN
 
 ToolList = tuple[int, ...]
 """Rows of the catalog."""
@@ -14,12 +16,17 @@ costs only the definitions that it adds."""
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25  # the price of a token, against a plain one
 MISS_PENALTY = 4000  # tokens: what a search costs in output, in delay, and in the risk that the model gives up
+TOKENS_PER_CALL = 60  # with its arguments
 LEAST_CACHED = 1024  # tokens: providers cache no shorter prompt
 
 LEAST_SHARE = 3e-4  # of the best tool's probability: a tool below it is not worth its tokens
 NEWCOMER = 0.025  # the probability of a missing tool, for a plain list to change
 LEAST_ADDED = 0.17  # of an even share of the list: the probability for which a tool is added inline
 SWAP_RATIO = 20.0  # how much likelier than the tool that it replaces
+
+
+def tokens_of(message: Message) -> int:
+    return len(message.text) // BYTES_PER_TOKEN + TOKENS_PER_CALL * len(message.calls)
 
 
 class Room(NamedTuple):

@@ -10,14 +10,12 @@ from toolsift.ranking.model import Prediction, predict
 from toolsift.ranking.reader import Reader
 from toolsift.runtime.memo import SharedCache
 from toolsift.selection.constraints import Choice
-from toolsift.selection.lists import Mode, Needs, Room, ToolList, fresh_list, is_worth_keeping, next_list
+from toolsift.selection.lists import Mode, Needs, Room, ToolList, fresh_list, is_worth_keeping, next_list, tokens_of
 from toolsift.selection.search import found_in
 from toolsift.selection.smalltalk import needs_no_tools
-from toolsift.tools.spec import BYTES_PER_TOKEN
 
 _IN_USE = 0.2  # of the track "just called": called within the last three steps
 _FOUND_STEPS = 4  # for how long what a search found is kept
-_TOKENS_PER_CALL = 60
 
 
 class Sent(NamedTuple):
@@ -122,12 +120,13 @@ class Replay:
         else:
             rows, self.keeps_tools = next_list(self._mode, last, self.prediction, self._needs, room, sent.tokens), True
 
-        size = sum([len(message.text) for message in messages]) // BYTES_PER_TOKEN + _TOKENS_PER_CALL * len(calls)
         position, earlier = sent.position, sent.earlier
         if self._mode == "inline" and set(rows) != set(sent.rows):
             position = self._steps[step + 1][0].position if step + 1 < len(self._steps) else self._end
             earlier = (*earlier, Sent(sent.rows, sent.position)) if sent.rows else earlier
-        self.sent = Sent(rows, position, earlier, sent.tokens + size, found, sent.found_for - 1)
+        self.sent = Sent(
+            rows, position, earlier, sent.tokens + sum(map(tokens_of, messages)), found, sent.found_for - 1
+        )
 
     def _after_miss(self, found: Sequence[int], called: Sequence[int]) -> ToolList:
         """The cache is lost anyway, so rank afresh, for the steps after those calls."""

@@ -9,6 +9,7 @@ SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchem
 _HOSTED = (
     "websearch", "webfetch", "filesearch", "toolsearch", "codeexecution", "codeinterpreter", "imagegeneration", "mcp",
     "advisor", "googlesearch", "googlemaps", "urlcontext", "retrieval", "enterprisewebsearch", "cachepoint",
+    "clock", "programmatictoolcalling",
 )  # fmt: skip
 
 
