@@ -4,6 +4,7 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,10 @@ LICENSED = ("coding", "enterpriseops", "tau2")
 """The sets of the agent suite that may be fitted on. Each one's figure must come from a fit that left it out."""
 WRITTEN_SETS = ("software", "backoffice", "servers")
 REQUESTS_PER_SOURCE = 300
+PERSONAS = (
+    "You are a helpful assistant.", "You are a careful agent. Use the tools when they help.", "Act as a personal aide.",
+    "You help our staff with their daily work.", "Bạn là trợ lý ảo thân thiện.", "You are an AI model with tools.",
+)  # fmt: skip
 GO_AHEADS = (
     "go",
     "ok",
@@ -84,14 +89,24 @@ def suite_requests(data: Path, rng: random.Random) -> list[Run]:
 
 
 def varied(run: Run, rng: random.Random) -> Run:
-    """At times without its groups, as tools come in a request, or with its task in the system prompt."""
+    """At times without its groups, as tools come in a request, with its task in the system prompt, or under one
+    that holds no task."""
     tools, messages = run
     if rng.random() < 0.2:
         tools = [tool | {"group": None} for tool in tools]
     if messages[0].role == "user" and rng.random() < 0.06:
         go_ahead = [Message("user", rng.choice(GO_AHEADS))] if rng.random() < 0.8 else []
         messages = [messages[0]._replace(role="system"), *go_ahead, *messages[1:]]
+    elif messages[0].role == "user" and rng.random() < 0.25:
+        messages = [Message("system", rng.choice(_idle_system_prompts())), *messages]
     return Run(tools, messages)
+
+
+@cache
+def _idle_system_prompts() -> list[str]:
+    rows = [row for row in read_rows(WRITTEN / "contexts.jsonl") if row["kind"] in ("instruction", "note")]
+    rng, texts = random.Random(0), [row["text"] for row in rows]
+    return [" ".join([rng.choice(PERSONAS), *rng.sample(texts, rng.randint(0, 5))]) for _ in range(300)]
 
 
 def _among_few_groups(run: Run, rng: random.Random) -> Run:

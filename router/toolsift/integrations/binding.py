@@ -127,7 +127,7 @@ class Binding:
         if not (queries := search.queries_of(arguments)):
             return search.NO_QUERY
         found = search.search(queries, self._step.reader) if self._step.available else self._found
-        if found.rows and not self._whole:
+        if not set(found.rows) <= set(self._rows) and not self._whole:
             self._found = search.Found([*found.rows, *self._found.rows], [*found.best, *self._found.best])
             self._replay.bind_found(*self._found)
             vars(self).pop("selection", None)

@@ -37,21 +37,14 @@ def predict(context: Context, ranker: Ranker, permitted: Mask | None) -> Predict
     rows = candidates(context, ranker, permitted)
     values = context.tracks[:, rows]
     log_probs, fitted = step_log_probs(context, ranker, rows), weights()
-    request, reply, system, around = _normalised(np.exp(LOG_RANGE * float(fitted["sharpness"]) * values[_SAID]) - 1)
-    # After a bare "go" or "do what it says", the task is in the system prompt or the text around the request.
-    if context.has_system_prompt:
-        request += (1 - context.clarity) * (system - request)
-    if context.has_context:
-        request += max(1 - context.substance, _LEAST_FOR_CONTEXT) * (around - request)
+    request, reply = _said(context, values)
     best = int(request.argmax())
     if not context.awaits_first_move:
         request = request * (1 - values[tracks.CALLED_FOR_REQUEST])
     mixture = fitted["mixture"][int(context.awaits_first_move)]
     if ranker.knows_usage:
-        hidden = (
-            _product(fitted["usage"], usage_signals(context, ranker, rows, log_probs)) + fitted["usage_bias"][:, None]
-        )
-        log_probs = _log_probs(hidden, fitted["usage_output"])
+        hidden = _product(fitted["usage"], usage_signals(context, ranker, rows, log_probs))
+        log_probs = _log_probs(hidden + fitted["usage_bias"][:, None], fitted["usage_output"])
         mixture = fitted["usage_mixture"][int(context.awaits_first_move)]
     mentioned = values[tracks.RESULT_NAMED] / max(values[tracks.RESULT_NAMED].sum(), 1)
     # What was said in so many words keeps a share, whatever the network has come to expect of agents.
@@ -60,6 +53,18 @@ def predict(context: Context, ranker: Ranker, permitted: Mask | None) -> Predict
     order = np.argsort(-mixed, kind="stable")
     numbers = np.arange(len(probabilities))[rows]
     return Prediction(probabilities, numbers[order], int(numbers[best]) if request[best] > 0.2 else None)
+
+
+def _said(context: Context, values: Vectors) -> tuple[Vectors, Vectors]:
+    """The probability of each tool by the request alone, and by the assistant's last words alone."""
+    odds = np.expm1(LOG_RANGE * float(weights()["sharpness"]) * values[_SAID])
+    request, reply, system, around = odds / (odds.sum(axis=1, keepdims=True) + 1e-9)
+    # After a bare "go" or "do what it says", the task is in the system prompt or the text around the request.
+    if context.has_system_prompt:
+        request += (1 - context.clarity) ** 3 * (system - request)
+    if context.has_context:
+        request += max(1 - context.substance, _LEAST_FOR_CONTEXT) * (around - request)
+    return request, reply
 
 
 def candidates(context: Context, ranker: Ranker, permitted: Mask | None) -> Rows | slice:
@@ -109,8 +114,3 @@ def _tool_bias(ranker: Ranker) -> Vectors:
         bias = np.einsum("hi,it->ht", fitted["tool"], inputs) + fitted["bias"][:, None]
         _tool_biases[catalog] = fitted, bias
     return bias
-
-
-def _normalised(values: Vectors) -> Vectors:
-    shares: Vectors = values / (values.sum(axis=1, keepdims=True) + 1e-9)
-    return shares
