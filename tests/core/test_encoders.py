@@ -59,7 +59,7 @@ def edit(path, **changes):
 @pytest.mark.parametrize(
     ("name", "first_id"),
     [
-        (None, "toolsift-default@d13f739fc6b2db9e"),
+        (None, "toolsift-default@f538a892f4bfd247"),
         (ENGLISH, "sentence-transformers@989e0beca090b6c0"),
         ("all-MiniLM-L6-v2", "sentence-transformers@989e0beca090b6c0"),
     ],
