@@ -30,11 +30,11 @@ from toolsift.tools.spec import parse_tool
 # The shares of the network, the request, the assistant's words and the tools that a result names: inside a tool
 # loop, and when the user has just spoken.
 MIXTURE = [[0.88, 0.04, 0.04, 0.04], [0.4, 0.6, 0.0, 0.0]]
-SHARPNESS = 1.3  # of those other shares, so that the long tail of the list is left to the network
+SIBLINGS = [5.0, 3.0]  # within the request's share: the weights of a group's mean match, and of its lookups
 SET_WEIGHTS = {"requests": 0.4, "software": 0.8, "backoffice": 0.8}  # so that the larger sets do not drown the rest
 REPEAT = 0.5  # the weight of a call to a tool that was called before: those are easy
 REPEATS_KEPT = 0.25
-FIRST_GUESS = np.array([12.0, 5.0, 4.5, 25.0, 4.5, -2.0])
+FIRST_GUESS = np.array([12.0, 5.0, 4.5, 25.0, 4.5, -0.8])
 TRUST_IN_THE_GUESS = 0.3  # recall barely differs between fits, and the likeliest one slights keywords
 
 
@@ -128,7 +128,7 @@ def fit_step_network(
     torch.manual_seed(seed)
     return fit(StepNetwork(len(SIGNALS), len(kept[0].step), tools), kept) | {
         "mixture": np.array(MIXTURE),
-        "sharpness": np.array(SHARPNESS),
+        "siblings": np.array(SIBLINGS),
     }
 
 

@@ -12,6 +12,7 @@ from step_model import Readers, predicted_steps
 
 from toolsift.ranking.lessons import USED, Lessons
 from toolsift.ranking.model import step_log_probs
+from toolsift.ranking.signals import tool_signals
 from toolsift.ranking.teaching import LessonBatch
 from toolsift.ranking.usage import USAGE_SIGNALS, usage_signals
 
@@ -31,9 +32,10 @@ def gather_usage_choices(sets: dict[str, list[Run]], readers: Readers, seed: int
             lessons = Lessons().plus(batch.sums, batch.counts)
             for run in shuffled[count : count + SCORED_RUNS]:
                 reader = readers.reader(run, lessons)
-                ranker = reader.ranker
+                ranker, every = reader.ranker, slice(None)
                 for context, targets in predicted_steps(run, reader, rng) if ranker.knows_usage else ():
-                    signals = usage_signals(context, ranker, slice(None), step_log_probs(context, ranker, slice(None)))
+                    log_probs = step_log_probs(context, ranker, every, tool_signals(context, every))
+                    signals = usage_signals(context, ranker, every, log_probs)
                     used = ranker.counts(USED)
                     targets = {row: weight * (1 if used[row] else NEVER_CALLED) for row, weight in targets.items()}
                     hardness, none = 6 * signals[0] + 3 * signals[2], np.zeros(len(used), int)

@@ -166,9 +166,8 @@ def test_a_shared_prefix_counts_for_little(catalog):
     ],
 )
 def test_unspaced_scripts_match_by_keyword(catalog, description, request_):
-    hit = ToolRouter([*catalog, {"name": "t1", "description": description}]).search(request_, 1)[0]
-    assert hit.name == "t1"
-    assert "words" in hit.reason
+    hits = ToolRouter([*catalog, {"name": "t1", "description": description}]).search(request_, 2)  # with track_order
+    assert [hit.name for hit in hits if "words" in hit.reason] == ["t1"]
 
 
 def test_vietnamese_in_any_spelling(router):

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from toolsift.ranking.bm25 import KeywordIndex
-from toolsift.ranking.entries import TRAITS, IndexedTool
+from toolsift.ranking.entries import NEEDS_ID, TRAITS, IndexedTool
 from toolsift.ranking.vocabulary import Vocabulary
 from toolsift.runtime.cache import digest
 from toolsift.tools.groups import infer_groups
@@ -43,6 +43,10 @@ class IndexedCatalog:
         groups = [numbers.setdefault(group or row, len(numbers)) for row, group in enumerate(self.group_names)]
         self.groups = np.array(groups, np.intp)
         self.group_sizes = np.bincount(self.groups)[self.groups]
+        self.lookups = (self.traits[TRAITS.index("list")] + self.traits[TRAITS.index("search")]) * (
+            self.traits[NEEDS_ID] == 0
+        )
+        """1 for a tool that finds things without being given an id."""
 
     @cached_property
     def tool_names(self) -> ToolNames:

@@ -9,12 +9,13 @@ from toolsift.ranking import context as tracks
 from toolsift.ranking.context import Context
 from toolsift.ranking.lessons import USED
 from toolsift.ranking.scores import LOG_RANGE, SHORTLIST, Mask, Ranker, Rows, log_softmax
-from toolsift.ranking.signals import step_signals, tool_signals
+from toolsift.ranking.signals import SIGNALS, step_signals, tool_signals
 from toolsift.ranking.usage import usage_signals
 from toolsift.ranking.weights import weights
 from toolsift_indexes import Vectors
 
 _SAID = [tracks.REQUEST, tracks.REPLY, tracks.SYSTEM, tracks.CONTEXT]
+_GROUP_MATCH, _GROUP_NEEDS_IDS = SIGNALS.index("group's mean match"), SIGNALS.index("group needs ids")
 _LEAST_FOR_CONTEXT = 0.05
 _BLOCK = 96  # tools in one product: BLAS hands a larger one to threads, which then spin
 
@@ -35,9 +36,9 @@ def predict(context: Context, ranker: Ranker, permitted: Mask | None) -> Predict
     if context.is_blank:
         return Prediction(probabilities, np.empty(0, np.intp), None)
     rows = candidates(context, ranker, permitted)
-    values = context.tracks[:, rows]
-    log_probs, fitted = step_log_probs(context, ranker, rows), weights()
-    request, reply = _said(context, values)
+    values = tool_signals(context, rows)
+    log_probs, fitted = step_log_probs(context, ranker, rows, values), weights()
+    request, reply = _said(context, rows, values)
     best = int(request.argmax())
     if not context.awaits_first_move:
         request = request * (1 - values[tracks.CALLED_FOR_REQUEST])
@@ -55,9 +56,12 @@ def predict(context: Context, ranker: Ranker, permitted: Mask | None) -> Predict
     return Prediction(probabilities, numbers[order], int(numbers[best]) if request[best] > 0.2 else None)
 
 
-def _said(context: Context, values: Vectors) -> tuple[Vectors, Vectors]:
+def _said(context: Context, rows: Rows | slice, values: Vectors) -> tuple[Vectors, Vectors]:
     """The probability of each tool by the request alone, and by the assistant's last words alone."""
-    odds = np.expm1(LOG_RANGE * float(weights()["sharpness"]) * values[_SAID])
+    odds = np.expm1(LOG_RANGE * values[_SAID])
+    # A request also speaks for its tool's siblings, and most for those that find the ids which it lacks.
+    group, lookup = weights()["siblings"].tolist()
+    odds[0] *= np.exp(group * values[_GROUP_MATCH] + lookup * values[_GROUP_NEEDS_IDS] * context.catalog.lookups[rows])
     request, reply, system, around = odds / (odds.sum(axis=1, keepdims=True) + 1e-9)
     # After a bare "go" or "do what it says", the task is in the system prompt or the text around the request.
     if context.has_system_prompt:
@@ -83,9 +87,9 @@ def candidates(context: Context, ranker: Ranker, permitted: Mask | None) -> Rows
     return rows if len(rows) <= SHORTLIST else np.sort(rows[np.argpartition(-favour[rows], SHORTLIST)[:SHORTLIST]])
 
 
-def step_log_probs(context: Context, ranker: Ranker, rows: Rows | slice) -> Vectors:
+def step_log_probs(context: Context, ranker: Ranker, rows: Rows | slice, signals: Vectors) -> Vectors:
     fitted = weights()
-    hidden = _product(fitted["signals"], tool_signals(context, rows))
+    hidden = _product(fitted["signals"], signals)
     hidden += _tool_bias(ranker)[:, rows]
     hidden += (fitted["step"] @ step_signals(context))[:, None]
     return _log_probs(hidden, fitted["output"])

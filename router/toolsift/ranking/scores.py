@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from toolsift.encoders.protocol import unit
 from toolsift.messages.features import MessageFeatures
 from toolsift.ranking.catalog import IndexedCatalog
 from toolsift.ranking.lessons import USED, Lessons, taught_vectors
@@ -24,7 +23,7 @@ LOG_RANGE = 10.0  # a signal from 0 to 1 stands for a log-probability from minus
 
 _TUNED_SPREAD = 0.07  # of the default model's cosines, to which another model's are scaled
 _KEYWORD_HALF = 6.0  # a BM25 score this low is half noise, even as the best of its clause
-_TAUGHT_COSINE = 0.85
+_REPEAT_COSINE = 0.7
 _serials = count()
 
 MATCH, MEANING, WORDS = range(3)
@@ -55,7 +54,7 @@ def match_log_probs(cosines: Vectors, words: Vectors, fitted: Vectors) -> Vector
         return total
     # Each clause has a share of its own, however many tools fit another.
     own = log_softmax(own_meaning * clauses + own_keywords * words).max(axis=0)
-    best: Vectors = np.maximum(total, own + own_share * len(words) ** 0.5)
+    best: Vectors = np.maximum(total, own + own_share * len(words))
     return best
 
 
@@ -96,6 +95,8 @@ class Ranker:
         words = self.keywords(features.terms, permitted)
         rows = self._candidates(features, words, named, permitted)
         cosines = np.vecdot(features.vectors[:, None], self.vectors[rows])  # unlike @, it wakes no threads
+        if self._taught and self.tuned:
+            cosines += self._repeats(features.vectors)[:, rows]
         cosines -= cosines.sum(axis=1, keepdims=True) / cosines.shape[1]
         if not self.tuned:
             cosines *= _TUNED_SPREAD / (cosines.std(axis=1, keepdims=True) + 1e-6)
@@ -103,7 +104,7 @@ class Ranker:
 
     def was_taught(self, vector: Vectors) -> bool:
         """Whether a text is much like the examples of some tool, or the requests that it has served."""
-        return bool(self._taught) and bool(np.vecdot(self._taught_requests, vector).max() > _TAUGHT_COSINE)
+        return bool(self._taught) and bool(np.vecdot(self._taught_requests, vector).max() > _REPEAT_COSINE)
 
     def named(self, names: frozenset[str], permitted: Mask | None) -> list[int]:
         rows = sorted(self.catalog.lower_rows[name] for name in names if name in self.catalog.lower_rows)
@@ -130,9 +131,16 @@ class Ranker:
         chosen[named] = True
         return np.flatnonzero(chosen if permitted is None else chosen & permitted)
 
+    def _repeats(self, vectors: Vectors) -> Vectors:
+        """A text that all but repeats a tool's lessons counts for more than a word shared with another tool."""
+        excess = np.zeros((len(vectors), len(self.vectors)), np.float32)
+        excess[:, list(self._taught)] = (np.vecdot(vectors[:, None], self._taught_requests) - _REPEAT_COSINE).clip(0)
+        return excess
+
     @cached_property
     def _taught_requests(self) -> Vectors:
-        return unit([total for total, _ in self._taught.values()])
+        """Means, not directions: many different requests make a short vector, which no text repeats."""
+        return np.array([total / terms for total, terms in self._taught.values()], np.float32)
 
     @cached_property
     def _shortlist(self) -> Shortlist:

@@ -19,8 +19,9 @@ MISS_PENALTY = 4000  # tokens: what a search costs in output, in delay, and in t
 TOKENS_PER_CALL = 60  # with its arguments
 LEAST_CACHED = 1024  # tokens: providers cache no shorter prompt
 
-LEAST_SHARE = 3e-4  # of the best tool's probability: a tool below it is not worth its tokens
+LEAST_SHARE = 1e-4  # of the best tool's probability: a tool below it is not worth its tokens
 NEWCOMER = 0.025  # the probability of a missing tool, for a plain list to change
+ASKED_FOR = 0.9  # the chance of a miss if the list lacks a tool that is plainly asked for, and the likeliest
 LEAST_ADDED = 0.17  # of an even share of the list: the probability for which a tool is added inline
 SWAP_RATIO = 20.0  # how much likelier than the tool that it replaces
 
@@ -68,7 +69,9 @@ def fresh_list(prediction: Prediction, needs: Needs, room: Room, least: float = 
         return room.fill(needs.required, needs.kept)
     probabilities = prediction.probabilities[order]
     likely = order[probabilities >= max(least, LEAST_SHARE * probabilities[0])].tolist()
-    return room.fill([*needs.required, int(order[0])], [*needs.kept, *likely])
+    # The next step most often wants one of the runners-up, and binding them now spares a change then.
+    runners_up = [] if least else order[: room.tools // 3].tolist()
+    return room.fill([*needs.required, int(order[0])], [*needs.kept, *runners_up, *likely])
 
 
 def next_list(mode: Mode, last: ToolList, prediction: Prediction, needs: Needs, room: Room, history: int) -> ToolList:
@@ -86,6 +89,8 @@ def next_list(mode: Mode, last: ToolList, prediction: Prediction, needs: Needs, 
         )
         return fresh if matters else last
     gain = probabilities[list(fresh)].sum() - probabilities[list(last)].sum()
+    if prediction.requested not in (None, *last) and prediction.requested == prediction.order[0]:
+        gain = max(gain, ASKED_FOR)
     cached = max(history + room.size(last), LEAST_CACHED)
     # A miss costs the change anyway, and a search besides.
     change = (CACHE_WRITE - CACHE_READ) * cached
