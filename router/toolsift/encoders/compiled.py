@@ -6,14 +6,14 @@ import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
-import onnxruntime
 from pydantic import BaseModel
 
 from toolsift.encoders.layout import lay_out
 from toolsift.encoders.protocol import checked_unit
+from toolsift.encoders.sessions import Sessions
 from toolsift.encoders.tokens import READERS
 from toolsift.errors import ModelError
 from toolsift.runtime.cores import usable_cores
@@ -57,17 +57,6 @@ def _map_checked(path: Path, checksum: int) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def _start_session(graph: bytes) -> Any:
-    options = onnxruntime.SessionOptions()
-    # A run stays on its caller's thread. A pool would spin when idle, stall on a busy machine,
-    # and hang a forked child as it exits.
-    options.intra_op_num_threads = 1
-    # Higher levels fuse Add and LayerNormalization into an operator that is four times slower.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.enable_mem_pattern = False  # it keeps a plan for every length of text
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-
-
 class CompiledEncoder:
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes | mmap.mmap]) -> None:
         self.manifest, self.files = manifest, files
@@ -76,7 +65,7 @@ class CompiledEncoder:
         self._words = np.frombuffer(files["words.int8"], np.int8).reshape(-1, manifest.width)
         self._scales = np.frombuffer(files["scales.f32"], "<f4").reshape(-1, 1)
         self._positions = np.frombuffer(files["positions.f32"], "<f4").reshape(1, -1, manifest.width)
-        self._session = _start_session(files["graph.onnx"][:])
+        self._sessions = Sessions(lambda: files["graph.onnx"][:])
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -92,9 +81,9 @@ class CompiledEncoder:
             return np.concatenate(list(pool.map(self._run, ([self.manifest.document_prompt + text] for text in texts))))
 
     def embed_query(self, clauses: Sequence[str]) -> Vectors:
-        return self._run([self.manifest.query_prompt + clauses[0], *clauses[1:]])
+        return self._run([self.manifest.query_prompt + clauses[0], *clauses[1:]], hurry=True)
 
-    def _run(self, clauses: Sequence[str]) -> Vectors:
+    def _run(self, clauses: Sequence[str], *, hurry: bool = False) -> Vectors:
         ids, positions, sees, starts = lay_out(self._tokenizer, clauses, self._positions.shape[1])
         averaged = self.manifest.pooling == "mean"
         inputs = {
@@ -103,6 +92,6 @@ class CompiledEncoder:
             "mask": np.where(sees, np.float32(0), np.float32(-1e4))[None, None],
             "wanted": np.arange(len(ids)) if averaged else starts,
         }
-        states = self._session.run(None, inputs)[0][0]
+        states = self._sessions.run(inputs, hurry=hurry)[0][0]
         # Not @, for which BLAS would wake its threads and leave them spinning.
         return checked_unit(np.einsum("st,tw", sees[starts], states) if averaged else states)

@@ -33,8 +33,8 @@ class RotatedEncoder(CompiledEncoder):
         super().__init__(manifest, files)
         self.id = ROTATED_FIRST_MODEL + digest(ROTATION.read_bytes())[:8]
 
-    def _run(self, clauses: Sequence[str]) -> Vectors:
-        return from_first(super()._run(clauses))
+    def _run(self, clauses: Sequence[str], *, hurry: bool = False) -> Vectors:
+        return from_first(super()._run(clauses, hurry=hurry))
 
 
 @cache
