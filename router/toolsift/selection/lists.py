@@ -15,13 +15,14 @@ Mode = Literal["plain", "list", "inline"]
 costs only the definitions that it adds."""
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25  # the price of a token, against a plain one
-MISS_PENALTY = 4000  # tokens: what a search costs in output, in delay, and in the risk that the model gives up
+MISS_PENALTY = 3000  # tokens: what a search costs in output, in delay, and in the risk that the model gives up
 TOKENS_PER_CALL = 60  # with its arguments
 LEAST_CACHED = 1024  # tokens: providers cache no shorter prompt
 
 LEAST_SHARE = 1e-4  # of the best tool's probability: a tool below it is not worth its tokens
 NEWCOMER = 0.025  # the probability of a missing tool, for a plain list to change
-ASKED_FOR = 0.9  # the chance of a miss if the list lacks a tool that is plainly asked for, and the likeliest
+PLAINLY_ASKED = 0.4  # the probability of a tool that the user has just asked for, beside earlier requests
+ASKED_FOR = 0.9  # the chance of a miss if the list lacks that tool
 LEAST_ADDED = 0.17  # of an even share of the list: the probability for which a tool is added inline
 SWAP_RATIO = 20.0  # how much likelier than the tool that it replaces
 
@@ -89,7 +90,7 @@ def next_list(mode: Mode, last: ToolList, prediction: Prediction, needs: Needs, 
         )
         return fresh if matters else last
     gain = probabilities[list(fresh)].sum() - probabilities[list(last)].sum()
-    if prediction.requested not in (None, *last) and prediction.requested == prediction.order[0]:
+    if prediction.requested not in (None, *last) and probabilities[prediction.requested] > PLAINLY_ASKED:
         gain = max(gain, ASKED_FOR)
     cached = max(history + room.size(last), LEAST_CACHED)
     # A miss costs the change anyway, and a search besides.
