@@ -47,6 +47,7 @@ def test_keywords_rank_under_the_same_permissions_and_it_is_logged_once(catalog,
 def test_a_requests_new_tools_are_ranked_by_keywords_too(catalog, flaky, own, monkeypatch, tmp_path):
     monkeypatch.setenv("TOOLSIFT_CACHE_DIR", str(tmp_path))
     router, tools = ToolRouter(catalog[:own], model=flaky), [*catalog[30:60], tool("tide_times", "High and low tides.")]
+    router.learn("Is the sea up?", "tide_times", tools=tools[-1:])
     flaky.down = True
     assert router.select("When is low tide?", tools=tools).hits[0].name == "tide_times"
     flaky.down = False

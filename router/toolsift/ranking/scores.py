@@ -62,10 +62,10 @@ class Ranker:
     """A catalog, with what was learned about it at one moment."""
 
     def __init__(self, catalog: IndexedCatalog, lessons: Lessons, *, tuned: bool) -> None:
-        self.catalog, self.lessons, self.tuned = catalog, lessons, tuned
+        self.catalog, self.lessons, self.tuned = catalog, lessons, tuned and not catalog.lacks_vectors
         self.serial = next(_serials)
         self.counts = lru_cache(64)(partial(lessons.counts_by_row, catalog))
-        self._taught = lessons.sums_by_row(catalog)
+        self._taught = {} if catalog.lacks_vectors else lessons.sums_by_row(catalog)
         self.vectors = taught_vectors(catalog, self._taught)
 
     @cached_property
