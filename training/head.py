@@ -25,6 +25,7 @@ WIDTH = 48
 EPOCHS = 8
 TERSE = 40  # characters: longer tasks are hardly ever mistaken, and would flatter the threshold
 TERSE_TASKS_LOST = 0.001
+LOST_FROM_WORDS = 0.003  # any stricter, and words alone do not settle even a plain greeting
 SMALL_TALK_ROUTED = 0.02  # for the sake of a tool that seems to fit it
 # A row's label is the set of intents that it may have.
 TASK, IDLE, THANKS, ASSENT, DETAIL = ((intent,) for intent in Intent._fields)
@@ -188,15 +189,13 @@ def fit_head(rows: list[Row], vectors: Tensor) -> dict[str, np.ndarray]:
 def choose_thresholds(head: dict[str, np.ndarray], tasks: list[str], vectors: np.ndarray) -> dict[str, float]:
     """The probability of small talk that few enough terse tasks reach, and the caution that keeps it so from words."""
 
-    def highest(given: Iterable[np.ndarray | None]) -> float:
+    def highest(given: Iterable[np.ndarray | None], lost: float) -> float:
         intents = (
             run_head(tidy(text), vector, head | {"caution": 0}) for text, vector in zip(tasks, given, strict=True)
         )
-        return float(
-            np.quantile([intent.idle + intent.thanks + intent.assent for intent in intents], 1 - TERSE_TASKS_LOST)
-        )
+        return float(np.quantile([intent.idle + intent.thanks + intent.assent for intent in intents], 1 - lost))
 
-    sure, from_words = highest(vectors), highest([None] * len(tasks))
+    sure, from_words = highest(vectors, TERSE_TASKS_LOST), highest([None] * len(tasks), LOST_FROM_WORDS)
     return {"sure": sure, "caution": math.log(from_words / (1 - from_words)) - math.log(sure / (1 - sure))}
 
 

@@ -102,8 +102,8 @@ def _losses(suite: Comparison) -> str:
     text = _table(["set", "cap", "toolsift", "best peer", "which"], rows) if rows else "No figure here is a peer's win."
     if any(len(row) < len(CAPS) for figures in suite.retrievers.values() for row in figures.sets.values()):
         text += (
-            "\n\nThis list may be incomplete below a cap of 15. For some peers, a set's figure at those caps is on "
-            "record only where that peer was the best and beat toolsift 0.1."
+            "\n\nThis list may be incomplete below a cap of 15. Not every peer has a figure on record for "
+            "each set at those caps."
         )
     return text
 

@@ -30,12 +30,13 @@ def test_a_second_run_reads_a_peers_rankings_from_disk(script, tmp_path):
     assert first.scores == second.scores
     assert 0 < first.recall < 1
 
-    figures = script("peers.figures")
-    assert "No peer has higher recall" in figures.markdown(first, {peer: second})
-    nothing = replace(peer, name="nothing", build=lambda tools: lambda query: [])
-    loser = evaluate(sets, partial(lineup.PeerRetriever, nothing, cache=tmp_path))
-    row = f"| sample | 15 | 0.0 | {100 * first.recall:.1f} | LangChain BM25 |"
-    assert row in figures.markdown(loser, {peer: first})
+
+def test_the_page_says_where_a_peer_wins(script):
+    results, figures = script("peers.results"), script("peers.figures")
+    suite = results.Results.load().suite
+    suite.retrievers["ratel BM25"].sets["toole"]["@15"] = 100.0
+    ours = suite.retrievers["toolsift"].sets["toole"]["@15"]
+    assert f"| toole | 15 | {ours:.1f} | 100.0 | ratel BM25 |" in figures.suite_tables(suite)
 
 
 def test_bfcl_data_becomes_sets(script, tmp_path):

@@ -78,7 +78,7 @@ def run_head(text: str, vector: Vectors | None, head: Mapping[str, Vectors]) -> 
 
 
 def _classify(hidden: Vectors, head: Mapping[str, Vectors], caution: float = 0.0) -> Intent:
-    """`caution` raises the log-odds of a task or a detail: from words alone, the head is more often sure and wrong."""
+    """`caution` shifts the log-odds of a task or a detail, so that one threshold also serves for words alone."""
     logits = head["output"] @ np.maximum(hidden, 0) + head["output_bias"]
     logits[[0, -1]] += caution
     odds = np.exp(logits - logits.max())

@@ -7,6 +7,7 @@ from toolsift.messages.smalltalk import is_small_talk
 from toolsift.ranking.reader import Reader
 
 _PLAINLY_A_TASK = 0.9
+_UNTUNED_PEAK = 0.8  # another model's cosines are scaled to one spread, which gives any text a peak
 
 
 def needs_no_tools(messages: Sequence[Message], end: int, reader: Reader) -> bool:
@@ -20,4 +21,5 @@ def needs_no_tools(messages: Sequence[Message], end: int, reader: Reader) -> boo
     features, scores, _, parts, _ = reader.request(text)
     if features.intent.task > _PLAINLY_A_TASK or scores.named or reader.ranker.was_taught(features.vectors[0]):
         return False
-    return is_small_talk(messages[:end], parts, features.intent, scores.peak)
+    peak = scores.peak if reader.ranker.tuned else _UNTUNED_PEAK * scores.peak
+    return is_small_talk(messages[:end], parts, features.intent, peak)
