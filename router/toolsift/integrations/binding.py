@@ -13,7 +13,7 @@ from toolsift.selection.lists import Mode
 from toolsift.selection.permissions import Allow
 from toolsift.selection.replay import Replay, Sent
 from toolsift.selection.result import Selection
-from toolsift.selection.search import Directory
+from toolsift.selection.search import ToolDirectory
 from toolsift.selection.telemetry import observed
 from toolsift.tools.spec import BYTES_PER_TOKEN, ToolSpec
 
@@ -181,6 +181,6 @@ class Binding:
         return self._step.replay(self._mode, tools, tokens, stands_by_lists=True)
 
     @property
-    def _directory(self) -> Directory:
+    def _directory(self) -> ToolDirectory:
         tokens = min(search.MAX_DIRECTORY_TOKENS, self._router.max_tokens // 5)
         return search.directory_of(self._step.reader, tokens * BYTES_PER_TOKEN)

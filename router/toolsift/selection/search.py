@@ -45,7 +45,7 @@ def definition(name: str, directory: str) -> dict[str, Any]:
     }
 
 
-class Directory:
+class ToolDirectory:
     """Names by group while they fit `characters`, and beyond that a line for each group."""
 
     def __init__(self, catalog: IndexedCatalog, rows: Iterable[int], characters: int) -> None:
@@ -85,14 +85,14 @@ class Directory:
         return "\n".join(lines)
 
 
-_directories: Memo[Directory] = Memo(8 * 2**20, lambda directory: 8 * directory.longest + 1000)
+_directories: Memo[ToolDirectory] = Memo(8 * 2**20, lambda directory: 8 * directory.longest + 1000)
 
 
-def directory_of(reader: Reader, characters: int) -> Directory:
+def directory_of(reader: Reader, characters: int) -> ToolDirectory:
     catalog, permitted = reader.ranker.catalog, reader.permitted
     rows = range(len(catalog.names)) if permitted is None else np.flatnonzero(permitted)
     key = (catalog.serial, reader.permissions_key, characters)
-    return _directories.get(key, lambda: Directory(catalog, map(int, rows), characters))
+    return _directories.get(key, lambda: ToolDirectory(catalog, map(int, rows), characters))
 
 
 def _subjects(names: Iterable[str], group: str) -> list[str]:

@@ -23,7 +23,7 @@ _PARKED = "toolsift:"  # starts a request state of the gateway's own
 _QUESTION = "question"
 
 
-class Call:
+class RelayedCall:
     """A request under way. It outlives the client's, if a stateless client must come back with an answer."""
 
     def __init__(self, context: Context, client: object, upstream: Upstream, timeout: float) -> None:
@@ -85,13 +85,13 @@ class Relay:
     def __init__(self, tasks: TaskGroup, timeout: float, *, shared: bool) -> None:
         """With `shared`, there may be many clients."""
         self._tasks, self._timeout, self._shared = tasks, timeout, shared
-        self._parked: TTLCache[str, Call] = TTLCache(_MAX_PARKED, timeout)
+        self._parked: TTLCache[str, RelayedCall] = TTLCache(_MAX_PARKED, timeout)
 
     async def forward(self, context: Context, params: Params, upstream: Upstream, send: Send) -> Any:
         if params.request_state and params.request_state.startswith(_PARKED):
             call = self._resume(context, params.request_state, params.input_responses or {})
         else:
-            call = Call(context, self._client_of(context), upstream, self._timeout)
+            call = RelayedCall(context, self._client_of(context), upstream, self._timeout)
             self._tasks.start_soon(call.run, send, params)
         try:
             event = await call.events.get()
@@ -106,7 +106,7 @@ class Relay:
         self._parked[state := _PARKED + secrets.token_urlsafe()] = call
         return types.InputRequiredResult(input_requests={_QUESTION: event}, request_state=state)
 
-    def _resume(self, context: Context, state: str, answers: types.InputResponses) -> Call:
+    def _resume(self, context: Context, state: str, answers: types.InputResponses) -> RelayedCall:
         if (call := self._parked.pop(state, None)) is None:
             raise UpstreamError("The answer came too late, and the call was cancelled. It may or may not have run.")
         unanswered = types.ErrorData(code=types.INVALID_REQUEST, message="The client gave no answer.")

@@ -11,7 +11,7 @@ from toolsift.errors import ToolsiftError
 from toolsift.servers.gateway.directory import Directory, Listing
 from toolsift.servers.gateway.handshake import Handshake
 from toolsift.servers.gateway.questions import Context, is_stateless
-from toolsift.servers.gateway.relay import Call, Relay
+from toolsift.servers.gateway.relay import Relay, RelayedCall
 from toolsift.servers.gateway.resources import Resources
 from toolsift.servers.gateway.search import DirectorySearch
 from toolsift.servers.gateway.upstream import UpstreamError
@@ -94,7 +94,7 @@ class GatewayTools:
     async def _forward(
         self, context: Context, params: types.CallToolRequestParams, listing: Listing, arguments: dict[str, Any]
     ) -> Outcome:
-        async def send(client: Client, call: Call, options: dict[str, Any]) -> Any:
+        async def send(client: Client, call: RelayedCall, options: dict[str, Any]) -> Any:
             return await client.session.call_tool(
                 listing.tool.name, arguments, progress_callback=call.progressed, **options
             )

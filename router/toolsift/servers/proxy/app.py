@@ -20,7 +20,7 @@ from toolsift.integrations.wire.sse import Event
 from toolsift.servers.proxy.metrics import Metrics
 from toolsift.servers.proxy.refusal import UPSTREAM_FAULTS, Refusal
 from toolsift.servers.proxy.upstream import HEADER_LIMITS, UpstreamLink, open_session
-from toolsift.servers.proxy.workers import Learner, ToolLists
+from toolsift.servers.proxy.workers import LessonQueue, ToolLists
 
 MAX_TOOLS_IN_REQUEST = 10_000
 
@@ -48,7 +48,7 @@ class _Proxy:
         self.metrics = Metrics(tally, routing.router)
 
     async def running(self, _: web.Application) -> AsyncIterator[None]:
-        self._tool_lists, self._learner = ToolLists(), Learner()
+        self._tool_lists, self._learner = ToolLists(), LessonQueue()
         async with open_session(self._upstream) as self._session:
             yield
         self._learner.close()

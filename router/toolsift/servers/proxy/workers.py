@@ -24,7 +24,7 @@ _THREADS_FOR_NEW_LISTS = 32
 _WAITING_LESSON_BYTES = 32 * 2**20
 
 
-class _ToolList(NamedTuple):
+class _KnownTools(NamedTuple):
     tools: list[Any]
     size: int
 
@@ -33,7 +33,7 @@ class ToolLists:
     """Embedding a new list of tools can take seconds. Requests with the same list wait for that without a thread."""
 
     def __init__(self) -> None:
-        self._known: LRUCache[str, _ToolList] = LRUCache(_KNOWN_TOOL_BYTES, lambda known: known.size)
+        self._known: LRUCache[str, _KnownTools] = LRUCache(_KNOWN_TOOL_BYTES, lambda known: known.size)
         self._embedding: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._new_list_threads = anyio.CapacityLimiter(_THREADS_FOR_NEW_LISTS)
 
@@ -49,9 +49,10 @@ class ToolLists:
                     body["tools"] = [*map(_without_own_name, tools)]
                     started = await anyio.to_thread.run_sync(start, body, limiter=self._new_list_threads)
                     with suppress(ValueError):  # raised for a list larger than the whole cache
-                        self._known[key] = _ToolList(body["tools"], len(text) + _ENTRY_BYTES)
+                        self._known[key] = _KnownTools(body["tools"], len(text) + _ENTRY_BYTES)
                     return started
         body["tools"] = known.tools  # open streams share one copy
+        del tools, text  # and so does a burst of requests that wait for a thread
         return await anyio.to_thread.run_sync(start, body)
 
 
@@ -63,7 +64,7 @@ def _without_own_name(tool: Any) -> Any:
     return without(tool | inner, "original_name")
 
 
-class Learner:
+class LessonQueue:
     """Learns in one thread of its own. While the index is stuck, lessons past a limit are dropped."""
 
     def __init__(self) -> None:
