@@ -14,7 +14,7 @@ from toolsift.servers.gateway.questions import ABILITY_FOR, Context, abilities_o
 from toolsift.servers.gateway.upstream import ON_BEHALF, Upstream, UpstreamError
 
 Params = types.CallToolRequestParams | types.GetPromptRequestParams | types.ReadResourceRequestParams
-Send = Callable[[Client, "Call", dict[str, Any]], Awaitable[Any]]
+Send = Callable[[Client, "RelayedCall", dict[str, Any]], Awaitable[Any]]
 """Sends the request, passing the dict on as keywords."""
 
 MAX_ROUNDS = 10
