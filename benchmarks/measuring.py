@@ -1,4 +1,4 @@
-"""What the timing benchmarks share. Memory and the CPU's name are read from /proc, so they need Linux."""
+"""What the benchmarks share. Memory and the CPU's name are read from /proc, so they need Linux."""
 
 import json
 import os
@@ -42,6 +42,19 @@ with open(sys.argv[1]) as lines:
 class Start(NamedTuple):
     seconds: float
     peak_mb: float
+
+
+def run_parts(available: dict[str, Callable[[Path], None]], usage: str) -> None:
+    """Run the parts that the command line names, or all of them."""
+
+    @click.command(help=usage)
+    @data_argument
+    @click.argument("parts", nargs=-1, type=click.Choice(list(available)))
+    def main(data: Path, parts: tuple[str, ...]) -> None:
+        for part in parts or available:
+            available[part](data)
+
+    main()
 
 
 def read_set(folder: Path) -> EvalSet:

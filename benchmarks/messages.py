@@ -7,8 +7,7 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-import click
-from measuring import data_argument, read_set
+from measuring import read_set, run_parts
 from quality import recall, rows, table, tasks
 
 from toolsift import ToolRouter
@@ -92,13 +91,5 @@ def small_talk(data: Path) -> None:
 PARTS = {part.__name__: part for part in (wrapped, plain, small_talk)}
 
 
-@click.command(help=__doc__)
-@data_argument
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(data: Path, parts: tuple[str, ...]) -> None:
-    for part in parts or PARTS:
-        PARTS[part](data)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(PARTS, __doc__)

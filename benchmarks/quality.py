@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-import click
+from measuring import run_parts
 
 from toolsift import ToolRouter
 from toolsift.catalog import BUNDLED
@@ -153,13 +153,5 @@ PARTS: dict[str, Callable[[Path], None]] = {
 }
 
 
-@click.command(help=__doc__)
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(data: Path, parts: tuple[str, ...]) -> None:
-    for part in parts or PARTS:
-        PARTS[part](data)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(PARTS, __doc__)

@@ -1,6 +1,7 @@
 """Scores a conversation's texts against one catalog, each text once."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +71,15 @@ class Reader:
                 return features, self._cache.scores.get(scope, lambda: self.ranker.score(features, self.permitted))
         features = read(text, OfflineEncoder(self.ranker.vectors.shape[1]))
         return features, self.ranker.score(features, self.permitted)
+
+    def permits(self, row: int) -> bool:
+        return self.permitted is None or bool(self.permitted[row])
+
+    def permitted_rows(self) -> Sequence[int]:
+        if self.permitted is None:
+            return range(len(self.ranker.catalog.names))
+        rows: list[int] = np.flatnonzero(self.permitted).tolist()
+        return rows
 
     def request(self, text: str) -> Request:
         if text not in self._requests:

@@ -11,7 +11,7 @@ import orjson
 from toolsift.catalog.overlay import Overlay
 from toolsift.encoders.offline import OfflineEncoder
 from toolsift.encoders.protocol import Encoder
-from toolsift.errors import ModelError, SelectionError
+from toolsift.errors import ModelError
 from toolsift.ranking.catalog import IndexedCatalog
 from toolsift.ranking.entries import Embed, IndexedTool, make_entries, parse_tools
 from toolsift.ranking.lessons import Lessons
@@ -198,9 +198,7 @@ class CatalogState:
             return
         spellings = [Spelling(spec.name, spec.own_name) for spec in specs]
         names = ToolNames(spellings + [Spelling(name, name) for name in map(str, map(builtin_name, builtins))])
-        for pin in self._pins:
-            if not names.find(pin):
-                raise SelectionError(names.explain_miss(pin, "always_include"))
+        names.check_matched(self._pins, "always_include")
 
 
 class _Identity:

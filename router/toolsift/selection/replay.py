@@ -138,17 +138,13 @@ class Replay:
 
     def _needs_of(self, context: Context, prediction: Prediction, required: Sequence[int], found: ToolList) -> Needs:
         recent = [] if context.is_new_request else context.called[: self._room.tools]
-        in_use = self._permitted_only([row for row in recent if context.tracks[JUST_CALLED, row] > _IN_USE])
+        in_use = [row for row in recent if context.tracks[JUST_CALLED, row] > _IN_USE and self._reader.permits(row)]
         requested = [] if prediction.requested is None else [prediction.requested]
         return Needs([*self._pins, *required], [*requested, *in_use, *found])
 
     def _permitted_rows(self, names: Sequence[str]) -> list[int]:
         rows = self._catalog.rows
-        return self._permitted_only([rows[name] for name in dict.fromkeys(names) if name in rows])
-
-    def _permitted_only(self, rows: list[int]) -> list[int]:
-        permitted = self._reader.permitted
-        return rows if permitted is None else [row for row in rows if permitted[row]]
+        return [rows[name] for name in dict.fromkeys(names) if name in rows and self._reader.permits(rows[name])]
 
     def _remember(self, step: int) -> None:
         # An outage must not outlast itself in what `select` returns, but a list that was sent stands.

@@ -89,10 +89,9 @@ _directories: Memo[ToolDirectory] = Memo(8 * 2**20, lambda directory: 8 * direct
 
 
 def directory_of(reader: Reader, characters: int) -> ToolDirectory:
-    catalog, permitted = reader.ranker.catalog, reader.permitted
-    rows = range(len(catalog.names)) if permitted is None else np.flatnonzero(permitted)
+    catalog = reader.ranker.catalog
     key = (catalog.serial, reader.permissions_key, characters)
-    return _directories.get(key, lambda: ToolDirectory(catalog, map(int, rows), characters))
+    return _directories.get(key, lambda: ToolDirectory(catalog, reader.permitted_rows(), characters))
 
 
 def _subjects(names: Iterable[str], group: str) -> list[str]:
@@ -164,4 +163,4 @@ def found_in(step: Sequence[Message], catalog: IndexedCatalog) -> list[str]:
 def _row_named(text: str, reader: Reader) -> int | None:
     catalog, name = reader.ranker.catalog, text.strip(" \t'\"`.[]").removeprefix("functions.")
     row = catalog.rows.get(catalog.names_by_alias.get(name, name), catalog.lower_rows.get(name.lower()))
-    return row if row is not None and (reader.permitted is None or reader.permitted[row]) else None
+    return row if row is not None and reader.permits(row) else None

@@ -5,12 +5,10 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from toolsift.errors import SelectionError
 from toolsift.messages.conversation import Message
 from toolsift.ranking.reader import Reader
-from toolsift.ranking.scores import LOG_RANGE, MATCH, Mask
+from toolsift.ranking.scores import LOG_RANGE, MATCH
 from toolsift.ranking.state import View
 from toolsift.selection.constraints import check_pins, parse_choice
 from toolsift.selection.lists import Mode, Room
@@ -40,9 +38,8 @@ class Step:
         """`end` is the length of the caller's conversation, in which one item may be several `messages`."""
         self.catalog, self.view, self.messages, self._end = view.ranker.catalog, view, messages, end
         self.reader, self._cache, self.permissions = reader, cache, permissions
-        self.permitted: Mask | None = reader.permitted
         self.builtins = [*filter(None, map(permissions.permitted_builtin, view.builtins))]
-        self.available = len(self.catalog.names) if self.permitted is None else int(self.permitted.sum())
+        self.available = len(self.catalog.names) if reader.permitted is None else int(reader.permitted.sum())
         self.choice = parse_choice(tool_choice, self.catalog, view.builtins)
         for name in self.choice.names:
             if not self.permits(name):
@@ -50,17 +47,17 @@ class Step:
         if self.choice.mode == "required" and not (self.available or self.builtins):
             raise SelectionError("tool_choice requires a call, but there is no permitted tool to call.")
         pinned = dict.fromkeys(row for pin in pins for row in self.catalog.tool_names.find(pin))
-        self.pins = [row for row in pinned if self.permitted is None or self.permitted[row]]
+        self.pins = [row for row in pinned if reader.permits(row)]
         self.named = [self.catalog.rows[name] for name in self.choice.names]
         self._skip_small_talk = skip_small_talk
 
     def permits(self, name: str) -> bool:
         row = self.catalog.rows.get(name)
-        return row is not None and (self.permitted is None or bool(self.permitted[row]))
+        return row is not None and self.reader.permits(row)
 
     @cached_property
     def permitted_rows(self) -> Sequence[int]:
-        return range(self.available) if self.permitted is None else np.flatnonzero(self.permitted).tolist()
+        return self.reader.permitted_rows()
 
     @cached_property
     def small_talk(self) -> bool:

@@ -62,6 +62,11 @@ class ToolNames:
         """For what forbids: the whole name or any tail of it may match, in any letter case."""
         return self._search(pattern, True)
 
+    def check_matched(self, patterns: Iterable[str], argument: str) -> None:
+        for pattern in patterns:
+            if not self.find(pattern):
+                raise SelectionError(self.explain_miss(pattern, argument))
+
     def explain_miss(self, pattern: str, argument: str) -> str:
         names = [name for name, _ in self.spellings]
         servers = {f"{name.rpartition(_SEPARATOR)[0]}{_SEPARATOR}*" for name in names if _SEPARATOR in name}

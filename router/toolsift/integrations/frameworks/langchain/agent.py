@@ -139,9 +139,7 @@ class ToolRouterMiddleware(AgentMiddleware[Any, Any]):
         if pins := [pin for pin in self.router.always_include if pin not in selected]:
             own = (Spelling(name_of(tool), own_name_of(tool)) for tool in tools)
             known = ToolNames([*self.router.catalog.tool_names.spellings, *own])
-            for pin in pins:
-                if not known.find(pin):
-                    raise SelectionError(known.explain_miss(pin, "always_include"))
+            known.check_matched(pins, "always_include")
 
     def _answer(self, routed: RoutedRequest, response: ModelResponse[Any]) -> ModelResponse[Any]:
         """A forbidden call is answered here, so that no middleware's `wrap_tool_call` can run it."""
